@@ -1,0 +1,1 @@
+"""LLVM's `shufflevector`: the instruction, its edits and its spellings."""

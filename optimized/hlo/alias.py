@@ -1,0 +1,86 @@
+"""Alias analysis by union-find over numbered values."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from functools import cached_property
+
+from difftwin.ir.collector import collector_paused
+from difftwin.ir.hlo.module import Module
+from difftwin.ir.hlo.results import Buffer, Buffers
+
+from .dataflow import NumberedDataflow
+from .in_place import overwrites
+
+
+class NumberedBuffers(Buffers):
+    dataflow: NumberedDataflow
+
+    def __init__(self, module: Module) -> None:
+        self.dataflow = flow = NumberedDataflow(module, ssa=True, bitcast_defines_value=False)
+        self.work = dataclasses.replace(flow.work)
+        self.overwrites = overwrites(flow.graph.first)
+        # Each value points straight at the list of its buffer's members, and the shorter list moves on a union.
+        members: dict[int, list[int]] = {}
+        for a, b in self._joined_values(module):
+            ours, theirs = members.get(a), members.get(b)
+            if ours is None:
+                ours = members[a] = [a]
+            if theirs is None:
+                ours.append(b)
+                members[b] = ours
+            elif ours is not theirs:
+                if len(ours) < len(theirs):
+                    ours, theirs = theirs, ours
+                ours += theirs
+                for value in theirs:
+                    members[value] = ours
+        self.groups = [group for value, group in members.items() if group[0] == value]
+        """The numbers of the values in each shared buffer."""
+
+    def _tied_nodes(self, module: Module) -> Iterator[tuple[list[int], list[int]]]:
+        """Rows of nodes that must share storage, column by column."""
+        graph = self.dataflow.graph
+        node, first = graph.node, graph.first
+        for caller in graph.callers:
+            if caller.opcode == "while":
+                condition, body = caller.called
+                partners = [caller.operands[0], body.root, body.parameters[0], condition.parameters[0]]
+            elif caller.opcode == "conditional":
+                partners = [branch.root for branch in caller.called]
+            else:
+                continue
+            for partner in partners:
+                yield graph.nodes(caller), graph.nodes(partner)
+        for instruction, pairs in self.overwrites.items():
+            results = [node[first[instruction] + at] for at, _, _ in pairs]
+            yield results, [node[first[instruction.operands[number]] + offset] for _, number, offset in pairs]
+        for output, number, index, _ in module.aliases:
+            root, parameter = module.entry.root, module.entry.parameters[number]
+            yield [node[first[root] + root.shape.offset(output)]], [node[first[parameter] + parameter.shape.offset(index)]]
+
+    def _joined_values(self, module: Module) -> Iterator[tuple[int, int]]:
+        label, sets = self.dataflow.label, self.dataflow.sets
+        for row, other_row in self._tied_nodes(module):
+            self.work.steps += len(row)
+            for a, b in zip(map(label.get, row, row), map(label.get, other_row, other_row), strict=True):
+                if a in sets or b in sets:
+                    values = list({*sets.get(a, (a,)), *sets.get(b, (b,))})
+                    yield from ((values[0], value) for value in values[1:])
+                elif a != b:
+                    yield a, b
+
+    @cached_property
+    def _shared(self) -> list[Buffer]:
+        spelled = self.dataflow.spelled
+        return [frozenset([spelled[value] for value in group]) for group in self.groups]
+
+    def shared(self) -> list[Buffer]:
+        return self._shared
+
+
+def alias(module: Module) -> Buffers:
+    """Which values of the SSA form must share storage."""
+    with collector_paused():
+        return NumberedBuffers(module)

@@ -1,0 +1,114 @@
+"""Dataflow over numbered positions. Names and uses are only worked out when they are asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Container, Mapping, Sequence
+from functools import cached_property
+
+from difftwin.ir.collector import collector_paused
+from difftwin.ir.hlo.module import Computation, Instruction, Module
+from difftwin.ir.hlo.results import Dataflow, Position, Use, Value
+from difftwin.ir.work import Work
+
+from .graph import NOTHING, Graph
+from .worklists import Joins, minimal_phis, reaching_values
+
+_READS_TOP_ONLY = frozenset(["get-tuple-element", "copy"])
+_READS_NOTHING = frozenset(["tuple", "domain"])
+
+
+class NumberedDataflow(Dataflow):
+    def __init__(self, module: Module, ssa: bool, bitcast_defines_value: bool) -> None:
+        self.module = module
+        self.graph = graph = Graph(module, bitcast_defines_value)
+        self.work = Work(steps=len(graph.node))
+        self.label: dict[int, int] = {}
+        """The one value at each join that has exactly one by construction. A phi that stays is its own label."""
+        self.sets: dict[int, Collection[int]] = {NOTHING: ()}
+        """The values at each other join."""
+        if ssa:
+            self._solve_ssa()
+        else:
+            self.sets |= reaching_values(graph.merges | graph.unions, self.work)
+
+    def _solve_ssa(self) -> None:
+        phis: Joins = self.graph.merges
+        unions = reaching_values(self.graph.unions, self.work)
+        if unions:
+            phis = {phi: [v for node in inputs for v in unions.get(node, (node,))] for phi, inputs in phis.items()}
+        self.label = label = minimal_phis(phis, self.work)
+        if len(label) < len(phis):
+            self.sets |= dict.fromkeys(phis.keys() - label.keys(), ())
+        for union, values in unions.items():
+            self.sets[union] = {label.get(value, value) for value in values if value in label or value not in phis}
+
+    def held(self, position: int) -> Collection[int]:
+        """The numbers of the values at a numbered position."""
+        node = self.graph.node[position]
+        return self.sets[node] if node in self.sets else (self.label.get(node, node),)
+
+    def held_anywhere(self, instruction: Instruction) -> set[int]:
+        start = self.graph.first[instruction]
+        return {value for position in range(start, start + instruction.shape.count) for value in self.held(position)}
+
+    def number(self, position: Position) -> int:
+        return self.graph.first[position.instruction] + position.instruction.shape.offset(position.index)
+
+    def is_phi(self, value: int) -> bool:
+        return self.label.get(value) == value
+
+    def numbered_uses(
+        self, wanted: Container[int] | None = None, computations: Sequence[Computation] = ()
+    ) -> dict[int, list[Use]]:
+        """The uses of the wanted values, computation by computation."""
+        uses: dict[int, list[Use]] = {}
+        first, held = self.graph.first, self.held
+        for computation in computations or self.module.computations:
+            for user in computation.instructions:
+                reads = 0 if user.opcode in _READS_NOTHING else 1 if user.opcode in _READS_TOP_ONLY else None
+                returned = self.held_anywhere(user) if user is computation.root and reads is not None else ()
+                if reads == 0 and not returned:
+                    continue
+                for number, operand in enumerate(user.operands):
+                    indices = operand.shape.indices
+                    for k in range(len(indices) if reads is None or returned else reads):
+                        for value in held(first[operand] + k):
+                            if (wanted is None or value in wanted) and (reads is None or k < reads or value in returned):
+                                uses.setdefault(value, []).append(Use(user, number, indices[k]))
+        return uses
+
+    @cached_property
+    def spelled(self) -> list[Position]:
+        """The position that each number stands for."""
+        return [Position(each, index) for each in self.graph.first for index in each.shape.indices]
+
+    @cached_property
+    def _value_sets(self) -> dict[Position, Collection[Value]]:
+        spelled = self.spelled
+        by_node = {
+            node: frozenset([spelled[value] for value in self.held(position)])
+            for node, position in {node: k for k, node in enumerate(self.graph.node)}.items()
+        }
+        return {position: by_node[node] for position, node in zip(spelled, self.graph.node, strict=True)}
+
+    @cached_property
+    def _uses(self) -> dict[Value, list[Use]]:
+        return {self.spelled[value]: uses for value, uses in self.numbered_uses().items()}
+
+    def value_sets(self) -> Mapping[Position, Collection[Value]]:
+        return self._value_sets
+
+    def phis(self) -> set[Value]:
+        return {self.spelled[phi] for phi, value in self.label.items() if phi == value}
+
+    def uses(self) -> dict[Value, list[Use]]:
+        return self._uses
+
+    def live_out(self) -> set[Value]:
+        return {self.spelled[value] for value in self.held_anywhere(self.module.entry.root)}
+
+
+def dataflow(module: Module, *, ssa: bool = False, bitcast_defines_value: bool = False) -> Dataflow:
+    """Which values each position can hold."""
+    with collector_paused():
+        return NumberedDataflow(module, ssa, bitcast_defines_value)

@@ -1,0 +1,191 @@
+"""Reduces a module to the few positions where values really meet.
+
+Positions are numbered in text order. Nearly every one either defines a value or is a plain copy of an earlier one,
+so a single pass gives each position a *node*: its own number, or the node of the position that it copies. A tuple of
+any width is copied as one list slice. What is left for a worklist are the *joins*: positions with several inputs,
+and parameters, whose inputs come later in the text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from difftwin.ir.errors import Unsupported
+from difftwin.ir.hlo.module import Computation, Instruction, Module
+
+NOTHING = -1
+"""The node of a position that holds no value. XLA leaves some such positions in tuple-shaped transfers."""
+
+_RUNS_CALLEES = frozenset(["while", "conditional", "call", "async-start"])
+
+
+class Graph:
+    def __init__(self, module: Module, bitcast_defines_value: bool) -> None:
+        self.first: dict[Instruction, int] = {}
+        """The number of each instruction's first position."""
+        self.node: list[int] = []
+        self.merges: dict[int, Sequence[int]] = {}
+        """The inputs of each join that is a phi in SSA form."""
+        self.unions: dict[int, Sequence[int]] = {}
+        """The inputs of each other join."""
+        self.callers: list[Instruction] = []
+        first, node = self.first, self.node
+        rules = _RULES if bitcast_defines_value else _RULES | {"bitcast": Graph._forward}
+        for computation in module.computations:
+            for instruction in computation.instructions:
+                first[instruction] = here = len(node)
+                if instruction.called:
+                    self.callers.append(instruction)
+                if instruction.opcode in rules:
+                    rules[instruction.opcode](self, instruction, here)
+                elif instruction.shape.count == 1:
+                    node.append(here)
+                else:
+                    node += range(here, here + instruction.shape.count)
+        self._connect_callees()
+
+    def nodes(self, instruction: Instruction) -> list[int]:
+        start = self.first[instruction]
+        return self.node[start : start + instruction.shape.count]
+
+    def _own(self, instruction: Instruction, here: int) -> None:
+        self.node += range(here, here + instruction.shape.count)
+
+    def _forward(self, instruction: Instruction, here: int) -> None:
+        self.node += self.nodes(instruction.operands[0])
+
+    def _element(self, instruction: Instruction, here: int) -> None:
+        operand = instruction.operands[0]
+        start = self.first[operand] + operand.shape.starts[instruction.number]
+        self.node += self.node[start : start + instruction.shape.count]
+
+    def _tuple(self, instruction: Instruction, here: int) -> None:
+        node, first = self.node, self.first
+        node.append(here)
+        for operand in instruction.operands:
+            start = first[operand]
+            node += node[start : start + operand.shape.count]
+
+    def _copy(self, instruction: Instruction, here: int) -> None:
+        self.node.append(here)
+        if instruction.shape.count > 1:
+            self.node += self.nodes(instruction.operands[0])[1:]
+
+    def _select(self, instruction: Instruction, here: int) -> None:
+        self._own(instruction, here)
+        if instruction.shape.count > 1:
+            choices = zip(*[self.nodes(operand)[1:] for operand in instruction.operands[1:]], strict=True)
+            self.unions.update(enumerate(choices, here + 1))
+
+    def _call(self, instruction: Instruction, here: int) -> None:
+        self.node += self.nodes(instruction.called[0].root)
+
+    def _take_leaves(self, instruction: Instruction, at: int, source: Instruction, source_at: int, count: int) -> None:
+        """Forwards the leaves among `count` positions, from `source_at` of `source` to `at` of `instruction`."""
+        here, there = self.first[instruction] + at, self.first[source] + source_at
+        for k, index in enumerate(instruction.shape.indices[at : at + count]):
+            if not instruction.shape.at(index).is_tuple:
+                self.node[here + k] = self.node[there + k]
+
+    def _start(self, instruction: Instruction, here: int) -> None:
+        self._own(instruction, here)
+        operands = instruction.operands[:1] if "slice_sizes" in instruction.attributes else instruction.operands
+        at = 2 if instruction.opcode == "async-start" or len(operands) > 1 else 1
+        if instruction.opcode == "collective-permute-start":
+            count = instruction.shape.elements[0].count
+            self.node[here + 1 : here + 1 + count] = [NOTHING] * count
+        for operand in operands:
+            self._take_leaves(instruction, at, operand, 0, operand.shape.count)
+            at += operand.shape.count
+        if instruction.opcode == "async-start":
+            root = instruction.called[0].root
+            self._take_leaves(instruction, at, root, 0, root.shape.count)
+
+    def _update(self, instruction: Instruction, here: int) -> None:
+        self._own(instruction, here)
+        inputs, result = instruction.shape.elements[:2]
+        self._take_leaves(instruction, 1, instruction.operands[0], 1, inputs.count + result.count)
+
+    def _done(self, instruction: Instruction, here: int) -> None:
+        self._own(instruction, here)
+        start = instruction.operands[0]
+        self._take_leaves(instruction, 0, start, start.shape.starts[1], instruction.shape.count)
+
+    def _send(self, instruction: Instruction, here: int) -> None:
+        data = self.nodes(instruction.operands[0])
+        self.node += [here, *data, here + len(data) + 1, here + len(data) + 2]
+
+    def _recv_done(self, instruction: Instruction, here: int) -> None:
+        count = instruction.shape.elements[0].count
+        self.node += [here, *self.nodes(instruction.operands[0])[1 : 1 + count], here + count + 1]
+
+    def _copy_start(self, instruction: Instruction, here: int) -> None:
+        data = self.nodes(instruction.operands[0])
+        inside = [NOTHING] * (len(data) - 1)
+        self.node += [here, here + 1, *inside, data[0], *inside, here + 2 * len(data) + 1]
+
+    def _copy_done(self, instruction: Instruction, here: int) -> None:
+        self.node += [self.nodes(instruction.operands[0])[1], *[NOTHING] * (instruction.shape.count - 1)]
+
+    def _connect_callees(self) -> None:
+        """Goes from callers to callees, so that it is known which computations are inside a fusion or a reducer."""
+        embedded: set[Computation] = set()
+        passed: dict[Instruction, list[list[int]]] = {}
+        merging: set[Instruction] = set()
+        run: set[Computation] = set()
+        for caller in reversed(self.callers):
+            opcode = caller.opcode
+            if opcode not in _RUNS_CALLEES or caller.parent in embedded:
+                embedded.update(caller.called)
+                if opcode not in _RUNS_CALLEES:
+                    continue
+            if opcode == "while":
+                state = [self.nodes(caller.operands[0]), self.nodes(caller.called[1].root)]
+                arrivals = [(callee.parameters[0], state) for callee in caller.called]
+                passed[caller] = state
+            elif opcode == "conditional":
+                pairs = zip(caller.called, caller.operands[1:], strict=True)
+                arrivals = [(branch.parameters[0], [self.nodes(operand)]) for branch, operand in pairs]
+                passed[caller] = [self.nodes(branch.root) for branch in caller.called]
+            else:
+                parameters = zip(caller.called[0].parameters, caller.operands, strict=True)
+                arrivals = [(parameter, [self.nodes(operand)]) for parameter, operand in parameters]
+            if caller in passed:
+                merging.add(caller)
+            if caller.parent not in embedded:
+                run.update(caller.called)
+                for parameter, columns in arrivals:
+                    passed.setdefault(parameter, []).extend(columns)
+                    if caller in passed:
+                        merging.add(parameter)
+        if both := run & embedded:
+            name = min(computation.name for computation in both)
+            raise Unsupported(f"{name} is both applied to elements and run by control flow")
+        for instruction in reversed(passed):
+            joins = self.merges if instruction in merging else self.unions
+            joins.update(enumerate(zip(*passed[instruction], strict=True), self.first[instruction]))
+
+
+_RULES: dict[str, Callable[[Graph, Instruction, int], None]] = {
+    "add-dependency": Graph._forward,
+    "all-gather-done": Graph._done,
+    "all-gather-start": Graph._start,
+    "all-reduce-done": Graph._forward,
+    "async-done": Graph._done,
+    "async-start": Graph._start,
+    "async-update": Graph._update,
+    "call": Graph._call,
+    "collective-permute-done": Graph._done,
+    "collective-permute-start": Graph._start,
+    "copy": Graph._copy,
+    "copy-done": Graph._copy_done,
+    "copy-start": Graph._copy_start,
+    "domain": Graph._forward,
+    "get-tuple-element": Graph._element,
+    "opt-barrier": Graph._forward,
+    "recv-done": Graph._recv_done,
+    "select": Graph._select,
+    "send": Graph._send,
+    "tuple": Graph._tuple,
+    "tuple-select": Graph._select,
+}

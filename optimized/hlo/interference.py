@@ -1,0 +1,137 @@
+"""Finds the pairs that may interfere without testing every pair.
+
+XLA's "ends before" is not transitive, so sorting the values and testing neighbours would miss conflicts. A value is
+*over* when every moment at which it is needed is earlier than the other's start: this is transitive, and implies it.
+The values are swept in the order of their definitions, and one that is over before the current value is filed under
+it. Whatever is filed under a value that is over is over too, and is never looked at. Every other pair gets the exact
+test, so the order of the sweep only affects the speed.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+
+from difftwin.ir.collector import collector_paused
+from difftwin.ir.hlo.module import Instruction, Module, async_start
+from difftwin.ir.hlo.results import Interference, OrderingName, Pair, Value
+
+from .alias import NumberedBuffers
+from .live_ranges import LiveRange, LiveRanges
+from .timeline import Timeline
+
+Moment = tuple[Instruction, float]
+"""An instruction and a time within it. The callee in slot k of a loop runs at time 2k, and its result appears last."""
+
+_HAND_OVER, _END = 1.0, 9.0
+
+
+class SweptInterference(Interference):
+    buffers: NumberedBuffers
+
+    def __init__(self, module: Module, ordering: OrderingName, overwrite_constants: bool) -> None:
+        self.buffers = buffers = NumberedBuffers(module)
+        self.work = dataclasses.replace(buffers.work)
+        self._timeline = Timeline(module, buffers.dataflow.graph.callers, ordering, self.work)
+        self._exact = LiveRanges(buffers, self._timeline, overwrite_constants)
+
+    @cached_property
+    def _clock(self) -> dict[Instruction, int]:
+        return self._timeline.clock(self.buffers.dataflow.module)
+
+    def _is_earlier(self, a: Moment, b: Moment) -> bool:
+        meeting = self._timeline.meet(a[0], b[0])
+        if meeting is None:
+            return False
+        outer_a, below_a, outer_b, below_b = meeting
+        if outer_a is not outer_b:
+            return self._timeline.precedes(outer_a, outer_b)
+        slot = self._timeline.slot
+        time_a = 2 * slot[below_a] if below_a else a[1]
+        time_b = 2 * slot[below_b] if below_b else b[1]
+        return outer_a.opcode == "while" and time_a < time_b
+
+    def _start(self, live: LiveRange) -> Moment | None:
+        """A moment no later than the definition, or None for a value that nothing is before."""
+        writer = live.value.instruction
+        if live.is_input:
+            return None
+        if not (live.is_phi and live.is_parameter):
+            # The exact test takes a wrapped instruction and every step of its async chain for one instruction.
+            return async_start(writer), _END
+        return self._timeline.caller[writer.parent], 2 * self._timeline.slot[writer.parent] - 0.5
+
+    def _moments(self, live: LiveRange, shape: str | None) -> list[Moment] | None:
+        """The moments at which the value is needed, or None for one that is never over."""
+        moments = [(live.value.instruction, _END)]
+        for user, number, index in live.uses:
+            # A loop is done with its operand once the body starts, provided that its result may overwrite it.
+            operand = user.operands[number]
+            hands_over = user.opcode == "while" and operand.opcode != "constant"
+            moments.append((user, _HAND_OVER if hands_over and operand.shape.at(index).physical == shape else _END))
+        for computation in live.returned_by:
+            if computation not in self._timeline.caller:
+                return None
+            moments.append((self._timeline.caller[computation], 2 * self._timeline.slot[computation] + 0.25))
+        return moments
+
+    def _sweep(self, ranges: Iterable[LiveRange]) -> Iterator[Pair]:
+        ordered = sorted(ranges, key=lambda live: (not live.is_input, self._clock.get(live.value.instruction, 0)))
+        shapes = {live.value.shape.physical for live in ordered}
+        shape = shapes.pop() if len(shapes) == 1 else None
+        moments: dict[LiveRange, list[Moment] | None] = {}
+        filed: dict[LiveRange, list[LiveRange]] = {}
+        active: list[LiveRange] = []
+        for current in ordered:
+            start = self._start(current)
+            over, still_active = [], []
+            looked_at = list(active)
+            for k, other in enumerate(looked_at):
+                self.work.steps += 1
+                needed = moments[other]
+                if start and needed and all(self._is_earlier(moment, start) for moment in reversed(needed)):
+                    if k < len(active):
+                        over.append(other)
+                    continue
+                if k < len(active):
+                    still_active.append(other)
+                looked_at += filed[other]
+                if self._exact.interfere(other, current):
+                    yield other.value, current.value
+            moments[current], filed[current] = self._moments(current, shape), over
+            active = [*still_active, current]
+
+    @cached_property
+    def _all_ranges(self) -> dict[int, LiveRange]:
+        flow = self.buffers.dataflow
+        return self._exact.gather({k for k, node in enumerate(flow.graph.node) if k == node and k in flow.held(k)})
+
+    @cached_property
+    def _shared_ranges(self) -> list[list[LiveRange]]:
+        groups = self.buffers.groups
+        ranges = self._exact.gather({number for group in groups for number in group}) if groups else {}
+        return [[ranges[number] for number in sorted(group) if number in ranges] for group in groups]
+
+    def may_interfere(self, a: Value, b: Value) -> bool:
+        number = self.buffers.dataflow.number
+        return self._exact.interfere(self._all_ranges[number(a)], self._all_ranges[number(b)])
+
+    def interfering_pairs(self) -> Iterator[Pair]:
+        return self._sweep(self._all_ranges.values())
+
+    def conflicts(self) -> Iterator[Pair]:
+        return (pair for ranges in self._shared_ranges for pair in self._sweep(ranges))
+
+    def witnesses(self) -> list[Pair]:
+        with collector_paused():
+            return [pair for ranges in self._shared_ranges for pair in islice(self._sweep(ranges), 1)]
+
+
+def interference(
+    module: Module, ordering: OrderingName = "dependency", *, overwrite_constants: bool = False
+) -> Interference:
+    """Which values may be live at once. `overwrite_constants` is the rule that XLA had in 2018."""
+    with collector_paused():
+        return SweptInterference(module, ordering, overwrite_constants)

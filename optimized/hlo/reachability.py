@@ -1,0 +1,42 @@
+"""Whether one instruction of a computation depends on another, from bit sets.
+
+A full table is quadratic: 5 GB for 300,000 instructions. So the instructions are cut into blocks, and a block's bits
+are pushed forward only as far as a question has reached. Questions are mostly between neighbours.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from difftwin.ir.hlo.module import Computation, Instruction
+from difftwin.ir.work import Work
+
+_BLOCK = 1024
+_MOST_ROWS = 1_500_000
+
+
+class Reachability:
+    def __init__(self, computation: Computation, rank: Mapping[Instruction, int], work: Work) -> None:
+        self._needs = [
+            [rank[needed] for needed in (*instruction.operands, *instruction.control_predecessors)]
+            for instruction in computation.instructions
+        ]
+        self._blocks: dict[int, list[int]] = {}
+        self._rows = 0
+        self._work = work
+
+    def reaches(self, earlier: int, later: int) -> bool:
+        """For ranks with `earlier < later`."""
+        start = earlier - earlier % _BLOCK
+        if self._rows > _MOST_ROWS:
+            self._blocks, self._rows = {}, 0
+        rows = self._blocks.setdefault(start, [])
+        for k in range(len(rows), later - start + 1):
+            bits = 1 << k if k < _BLOCK else 0
+            for needed in self._needs[start + k]:
+                if needed >= start:
+                    bits |= rows[needed - start]
+            rows.append(bits)
+            self._rows += 1
+            self._work.steps += 1
+        return bool(rows[later - start] >> (earlier - start) & 1)

@@ -1,0 +1,99 @@
+"""Whether a result may be written over an operand of its own instruction."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from difftwin.ir.hlo.module import Computation, Instruction
+from difftwin.ir.hlo.opcodes import ELEMENTWISE
+from difftwin.ir.hlo.results import Position, Use
+
+from .alias import NumberedBuffers
+
+_LANE_BY_LANE = ELEMENTWISE | {"map", "rng"}
+_OVERWRITABLE_OPERAND = {"dynamic-update-slice": 0, "scatter": 0, "set-dimension-size": 0, "triangular-solve": 1}
+_WORKSPACE_CALLS = frozenset(['"__cublas$lt$matmul"', '"__cublas$lt$matmul$f8"'])
+
+
+def _keeps_lanes(user: Instruction) -> bool:
+    changes_width = user.opcode == "bitcast-convert" and user.shape.dimensions != user.operands[0].shape.dimensions
+    return user.opcode in _LANE_BY_LANE and not changes_width
+
+
+class Sharing:
+    def __init__(self, buffers: NumberedBuffers, overwrite_constants: bool) -> None:
+        self._flow = buffers.dataflow
+        self._overwrites = buffers.overwrites
+        self._overwrite_constants = overwrite_constants
+        self._mixed: dict[tuple[Computation, bool], set[Instruction]] = {}
+        self._user_counts: dict[Computation, Counter[Instruction]] = {}
+        self._inner_uses: dict[Computation, dict[int, list[Use]]] = {}
+
+    def uses_inside(self, fusion: Instruction, number: int, offset: int) -> list[Use]:
+        """How the fused computation uses one position of an operand."""
+        body = fusion.called[0]
+        if body not in self._inner_uses:
+            self._inner_uses[body] = self._flow.numbered_uses(computations=[body])
+        return self._inner_uses[body].get(self._flow.graph.first[body.parameters[number]] + offset, [])
+
+    def _mixed_up(self, computation: Computation, tuples_pass: bool) -> set[Instruction]:
+        """The instructions whose elements reach a user that moves them. One backward pass finds all of them."""
+        stack = [(computation, tuples_pass)]
+        while stack:
+            body, passes = key = stack.pop()
+            if key in self._mixed:
+                continue
+            nested = [(each.called[0], False) for each in body.instructions if each.opcode == "fusion"]
+            if waiting := [inner for inner in nested if inner not in self._mixed]:
+                stack += [key, *waiting]
+                continue
+            mixed = self._mixed[key] = set()
+            for user in reversed(body.instructions):
+                if user in mixed:
+                    mixed.update(user.operands)
+                elif user.opcode == "fusion":
+                    inner = self._mixed[user.called[0], False]
+                    pairs = zip(user.operands, user.called[0].parameters, strict=True)
+                    mixed.update(operand for operand, parameter in pairs if parameter in inner)
+                elif user.opcode == "dynamic-update-slice":
+                    mixed.update(user.operands[1:])
+                elif not _keeps_lanes(user) and not (passes and user.opcode == "tuple"):
+                    mixed.update(user.operands)
+        return self._mixed[computation, tuples_pass]
+
+    def _fusion_allows(self, fusion: Instruction, number: int, offset: int) -> bool:
+        body, kind = fusion.called[0], fusion.attributes.get("kind")
+        if kind != "kOutput" or body.root.opcode != "add":
+            return body.parameters[number] not in self._mixed_up(body, kind == "kLoop" or kind == "kInput")
+        uses = self.uses_inside(fusion, number, offset)
+        product = next((k for k in (0, 1) if body.root.operands[k].opcode in ("dot", "convolution")), None)
+        return product is not None and len(uses) == 1 and uses[0][:2] == (body.root, 1 - product)
+
+    def _sort_allows(self, sort: Instruction, operand: Instruction, result: Position) -> bool:
+        if sort.parent not in self._user_counts:
+            self._user_counts[sort.parent] = Counter(o for user in sort.parent.instructions for o in set(user.operands))
+        if self._user_counts[sort.parent][operand] != 1:
+            return False
+        return not result.index or (sort.operands.count(operand) == 1 and sort.operands[result.index[0]] is operand)
+
+    def allows(self, value: int, use: Use, result: Position) -> bool:
+        """For a use by the instruction that defines `result`."""
+        user, opcode = use.instruction, use.instruction.opcode
+        operand = user.operands[use.operand]
+        if operand.opcode == "constant" and not self._overwrite_constants:
+            return False
+        if operand.shape.at(use.index).physical != result.shape.physical:
+            return False
+        if opcode == "while" or opcode == "conditional":
+            return True
+        if result.index == (1,) and user.attributes.get("custom_call_target") in _WORKSPACE_CALLS:
+            return False
+        written, first = user.shape.offset(result.index), self._flow.graph.first
+        for at, number, offset in self._overwrites.get(user, ()):
+            if at == written and value in self._flow.held(first[user.operands[number]] + offset):
+                return True
+        if opcode == "fusion":
+            return self._fusion_allows(user, user.operands.index(operand), operand.shape.offset(use.index))
+        if opcode in _OVERWRITABLE_OPERAND:
+            return use.operand == _OVERWRITABLE_OPERAND[opcode] and user.operands.count(operand) == 1
+        return self._sort_allows(user, operand, result) if opcode == "sort" else _keeps_lanes(user)

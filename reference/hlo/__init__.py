@@ -1,0 +1,1 @@
+"""The HLO analyses, straight from their definitions."""

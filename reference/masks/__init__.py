@@ -1,0 +1,1 @@
+"""The shuffle mask predicates, straight from their definitions."""

@@ -1,0 +1,61 @@
+"""Hypothesis strategies for HLO modules and shuffle masks. All are valid by construction, and none filters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any
+
+from difftwin.ir.hlo.module import Module
+from difftwin.ir.masks.shuffle import MaskCase, Shuffle
+
+from .choices import SeededChoices, strategy_of
+from .hlo.generate import FEATURES, generate_module
+from .masks.generate import generate_mask
+
+if TYPE_CHECKING:
+    from hypothesis.stateful import RuleBasedStateMachine
+    from hypothesis.strategies import SearchStrategy
+
+__all__ = ["FEATURES", "masks", "modules", "seeded_module", "shuffle_machine"]
+
+
+def _check_features(*groups: Collection[str]) -> None:
+    if unknown := {name for group in groups for name in group} - FEATURES.keys():
+        raise ValueError(f"unknown features {sorted(unknown)}; the features are {list(FEATURES)}")
+
+
+def modules(
+    *, always: Collection[str] = (), never: Collection[str] = (), operations: Collection[str] | None = None
+) -> SearchStrategy[Module]:
+    """Modules of a few to a few hundred instructions.
+
+    Each of `FEATURES` is on or off at random for each module, unless it is in `always` or `never`. Without
+    `shared_callees` the call graph is flat. With `operations`, only those opcodes appear, besides `parameter` and
+    `constant`; a `select` of tuples counts as `tuple-select`.
+    """
+    _check_features(always, never)
+    return strategy_of(lambda choices: generate_module(choices, always=always, never=never, operations=operations))
+
+
+def seeded_module(seed: int, size: int, *, always: Collection[str] = (), never: Collection[str] = ()) -> Module:
+    """A module of about `size` instructions, for sizes beyond what Hypothesis can draw."""
+    _check_features(always, never)
+    return generate_module(SeededChoices(seed), size=size, always=always, never=never)
+
+
+def masks(*, most_lanes: int = 1024, edits: bool = True) -> SearchStrategy[MaskCase]:
+    """Members of every class of mask, with poison holes and near misses, and now and then with edits."""
+    return strategy_of(lambda choices: generate_mask(choices, most_lanes=most_lanes, edits=edits))
+
+
+def shuffle_machine(
+    build: Callable[[int, tuple[int, ...], bool, tuple[bool, bool]], Any], expected: Callable[[Shuffle], dict[str, Any]]
+) -> type[RuleBasedStateMachine]:
+    """A Hypothesis state machine that edits and questions what `build(n, mask, scalable, undef)` returns.
+
+    That object has the methods `set_mask(mask)`, `commute()` and `set_operand(operand, undef)`, and one without
+    arguments for each key of an answer. `expected` gives the right answers: use `difftwin.reference.classify`.
+    """
+    from .masks.machine import make_machine
+
+    return make_machine(build, expected)

@@ -1,0 +1,1 @@
+"""Generates HLO modules that are valid by construction."""

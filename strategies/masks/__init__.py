@@ -1,0 +1,1 @@
+"""Generates shuffle masks that are valid by construction."""

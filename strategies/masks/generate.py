@@ -1,0 +1,109 @@
+"""Generates one mask case: a perfect member of a class, then damaged a little, then edited.
+
+A random mask is in no class, so it tests little. A predicate goes wrong at the edge of its class: on a member with
+poison holes, or on a mask that misses by one lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+
+from difftwin.ir.masks.shuffle import POISON, Commute, Edit, MaskCase, SetMask, SetOperand
+
+from ..choices import Choices
+from .families import FAMILIES, MOST_LANES
+
+_POWERS = (16, 16, 32, 64, 64, 128, 128, 256, 256, 512, 1024)
+
+
+def _size(choices: Choices, most: int) -> int:
+    kind = choices.below(10)
+    if kind < 5:
+        return min(choices.between(1, 8), most)
+    power = choices.pick(_POWERS)
+    return min(power if kind < 8 else power + choices.pick([-1, 1]) if kind < 9 else choices.between(9, power), most)
+
+
+def _place(choices: Choices, m: int) -> int:
+    """The ends, the middle and the edges of machine words are where loops and bit sets go wrong."""
+    kind = choices.below(10)
+    if kind < 5:
+        return (0, m - 1, m - 1, choices.pick([1, m - 2]), m // 2 - choices.below(2))[kind] % m
+    if kind < 7 and m > 8:
+        return ((8 << choices.below(m.bit_length() - 3)) + choices.pick([0, -1, 1])) % m
+    return choices.below(m)
+
+
+def _miss(choices: Choices, n: int, lanes: list[int]) -> None:
+    i, kind = _place(choices, len(lanes)), choices.below(8)
+    if kind == 7:
+        lanes[i], lanes[i - 1] = lanes[i - 1], lanes[i]
+    else:
+        wrong = (lanes[i] + 1, lanes[i] - 1, lanes[i] + n, lanes[i] + n, lanes[i - 1], i, choices.below(2 * n))[kind]
+        lanes[i] = wrong % (2 * n)
+
+
+def _poison(choices: Choices, lanes: list[int]) -> None:
+    m, kind = len(lanes), choices.below(12)
+    if kind < 5:
+        holes = [_place(choices, m)]
+    elif kind < 8:
+        mixer, share = choices.seeded(), choices.pick([25, 5, 70])
+        holes = [i for i in range(m) if mixer.chance(share)]
+    else:
+        at = _place(choices, m)
+        holes = list((range(at), range(at + 1, m), [*range(at), *range(at + 1, m)], range(m))[kind - 8])
+    for i in holes:
+        lanes[i] = POISON
+
+
+def _damaged(choices: Choices, n: int, lanes: list[int]) -> tuple[int, ...]:
+    if choices.chance(40):
+        _poison(choices, lanes)
+    if choices.chance(45):
+        _miss(choices, n, lanes)
+    return tuple(lanes)
+
+
+def mask_like(choices: Choices, n: int, m: int, scalable: bool) -> tuple[int, ...]:
+    """A mask of exactly this size, for `set_mask`."""
+    if scalable:
+        return (choices.pick([0, POISON]),) * m
+    _, lanes = choices.pick(FAMILIES)(choices, m)
+    lanes = list(range(m)) if choices.chance(30) else (lanes * m)[:m]
+    return _damaged(choices, n, [v if v == POISON else v % (2 * n) for v in lanes])
+
+
+def _edit(choices: Choices, n: int, m: int, scalable: bool) -> Edit:
+    kind = choices.below(3)
+    if kind == 0:
+        return SetOperand(choices.below(2), choices.chance(55))
+    return Commute() if kind == 1 and not scalable else SetMask(mask_like(choices, n, m, scalable))
+
+
+def generate_mask(choices: Choices, *, most_lanes: int = MOST_LANES, edits: bool = True) -> MaskCase:
+    """See `difftwin.strategies.masks`."""
+    size, scalable = _size(choices, most_lanes), choices.chance(4)
+    if scalable:
+        n = choices.pick([size, size, 1, max(size // 2, 1), 2 * size])
+        mask = mask_like(choices, n, size, scalable)
+    else:
+        n, lanes = choices.pick(FAMILIES)(choices, size)
+        if choices.chance(8):  # The right lanes for operands of the wrong length.
+            n = max(choices.pick([n + 1, n - 1, 2 * n, n // 2]), max(lanes) // 2 + 1, 1)
+        mask = _damaged(choices, n, lanes[:most_lanes])
+    undef = (choices.chance(10), choices.chance(15))
+    made: list[Edit] = []
+    while edits and len(made) < 6 and choices.chance(50 if made else 12):
+        made.append(_edit(choices, n, len(mask), scalable))
+    return MaskCase(n, mask, scalable, undef, tuple(made))
+
+
+def all_masks(most: int) -> Iterator[MaskCase]:
+    """Every mask with `n` and length up to `most`, fixed and scalable, with undef operands where they can matter."""
+    for m, n in product(range(1, most + 1), repeat=2):
+        for mask in product(range(POISON, 2 * n), repeat=m):
+            for undef in product((False, True), repeat=2) if m == 2 * n else [(False, False)]:
+                yield MaskCase(n, mask, False, (undef[0], undef[1]))
+        yield from (MaskCase(n, (lane,) * m, True) for lane in (0, POISON))
