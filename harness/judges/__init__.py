@@ -1,0 +1,1 @@
+"""Judges that run the program instead of analysing it. They share no logic with either implementation."""

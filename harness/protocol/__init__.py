@@ -1,0 +1,3 @@
+"""The line protocol, from both ends."""
+
+VERSION = 1

@@ -2,37 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from ..errors import InputError, excerpt
+from ..json_lines import FieldError, flag, wrong_field
 from .shuffle import POISON, Commute, Edit, MaskCase, SetMask, SetOperand
 
 _POISON_WORDS = frozenset(["u", "undef", "poison", "p", "_", "?"])
 _VECTOR_TYPE = re.compile(r"\s*<\s*\d+\s+x\s+i32\s*>")
 _WORD = re.compile(r"[^\s,;<>\[\](){}]+")
-
-
-class FieldError(InputError):
-    """An error in one field of a JSON object, so that a reader of files can point at it."""
-
-    def __init__(self, cause: str, key: str) -> None:
-        super().__init__(cause)
-        self.args = (cause, key)
-        self.key = key
-
-
-def wrong_field(key: str, wanted: str, value: object) -> FieldError:
-    return FieldError(f'"{key}" must be {wanted}, not {excerpt(json.dumps(value))[1:-1]}', key)
-
-
-def flag(fields: Mapping[str, Any], key: str) -> bool:
-    value = fields.get(key, False)
-    if not isinstance(value, bool):
-        raise wrong_field(key, "true or false", value)
-    return value
 
 
 def _lanes(key: str, value: object) -> tuple[int, ...]:

@@ -87,6 +87,7 @@ class PrecomputedShuffle(Shuffle):
         self.work.lanes_read += len(self.mask)
         return [v - n if v >= n else v + n if v >= 0 else v for v in self.mask]
 
-    def classify(self) -> dict[str, Any]:
-        """Asks every question."""
-        return {name: getattr(self, name)() for name in QUESTIONS}
+
+def classify(shuffle: PrecomputedShuffle) -> dict[str, Any]:
+    """Asks every question."""
+    return {name: getattr(shuffle, name)() for name in QUESTIONS}

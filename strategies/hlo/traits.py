@@ -6,12 +6,19 @@ from collections.abc import Iterator
 
 from difftwin.ir.hlo.callgraph import CallGraph
 from difftwin.ir.hlo.module import Computation, Instruction, Module
-from difftwin.ir.hlo.opcodes import CONTROL_FLOW
+from difftwin.ir.hlo.opcodes import BINARY, CONTROL_FLOW
 
 
 def operation_of(instruction: Instruction) -> str:
-    """The opcode, except that a `select` of tuples is an operation of its own."""
-    return "tuple-select" if instruction.opcode == "select" and instruction.shape.is_tuple else instruction.opcode
+    """The opcode, except that three forms which today's XLA refuses count as operations of their own."""
+    opcode, operands = instruction.opcode, instruction.operands
+    if opcode == "select" and instruction.shape.is_tuple:
+        return "tuple-select"
+    if opcode == "sort" and not instruction.called:
+        return "sort-without-comparator"
+    if opcode in BINARY and not all(o.shape.dimensions == operands[0].shape.dimensions for o in operands):
+        return "degenerate-broadcast"
+    return opcode
 
 
 def _carries(body: Computation) -> Iterator[str]:

@@ -1,0 +1,179 @@
+"""Executes a module on tags instead of numbers. A tag names the position where a value was made.
+
+Whatever path execution takes, a tag seen at a position must be in that position's plain value set. And when every
+path of a small module with a flat call graph has been taken, each member of each set must have been seen.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from difftwin.ir.hlo.callgraph import CallGraph
+from difftwin.ir.hlo.module import Computation, Instruction, Module
+from difftwin.ir.hlo.shapes import Index, Shape, index_text
+
+_MOST_STATES = 3000
+_RANDOM_RUNS = 6
+
+
+class Tagged(NamedTuple):
+    tag: str | None
+    elements: tuple[Tagged, ...] = ()
+
+
+class _TooManyPaths(Exception):
+    pass
+
+
+def _made(name: str, shape: Shape, index: Index = ()) -> Tagged:
+    return Tagged(name + index_text(index), tuple(_made(name, e, (*index, k)) for k, e in enumerate(shape.elements)))
+
+
+def _blank(like: Tagged) -> Tagged:
+    return Tagged(None, tuple(map(_blank, like.elements)))
+
+
+def _repacked(tuples_from: Tagged, leaves_from: Tagged, shape: Shape) -> Tagged:
+    """New tuples around old arrays, which is what the asynchronous operations hand on."""
+    if not shape.is_tuple:
+        return leaves_from
+    return Tagged(tuples_from.tag, tuple(map(_repacked, tuples_from.elements, leaves_from.elements, shape.elements)))
+
+
+def _with(whole: Tagged, k: int, element: Tagged) -> Tagged:
+    return Tagged(whole.tag, (*whole.elements[:k], element, *whole.elements[k + 1 :]))
+
+
+def _carrying(own: Tagged, shape: Shape, k: int, leaves: Tagged) -> Tagged:
+    return _with(own, k, _repacked(own.elements[k], leaves, shape.elements[k]))
+
+
+def _straight(instruction: Instruction, inputs: Sequence[Tagged], bitcast_defines_value: bool) -> Tagged:
+    """The result of an instruction that makes no choice and runs nothing."""
+    opcode, shape = instruction.opcode, instruction.shape
+    own = _made(instruction.full_name, shape)
+    match opcode:
+        case "tuple":
+            return Tagged(own.tag, tuple(inputs))
+        case "get-tuple-element":
+            return inputs[0].elements[instruction.number]
+        case "copy":
+            return Tagged(own.tag, inputs[0].elements)
+        case "opt-barrier" | "domain" | "add-dependency" | "all-reduce-done":
+            return inputs[0]
+        case "bitcast":
+            return own if bitcast_defines_value else inputs[0]
+        case "send":
+            return _with(own, 0, inputs[0])
+        case "recv-done":
+            return _with(own, 0, inputs[0].elements[0])
+        case "copy-start":
+            hollow = _blank(inputs[0]).elements
+            return _with(_with(own, 0, Tagged(own.elements[0].tag, hollow)), 1, Tagged(inputs[0].tag, hollow))
+        case "copy-done":
+            return inputs[0].elements[0]
+        case "all-gather-start" | "collective-permute-start":
+            sent = inputs[0] if len(inputs) == 1 or "slice_sizes" in instruction.attributes else Tagged(None, tuple(inputs))
+            return _carrying(own if opcode == "all-gather-start" else _with(own, 0, _blank(sent)), shape, 0, sent)
+        case "async-update":
+            return _carrying(_carrying(own, shape, 0, inputs[0].elements[0]), shape, 1, inputs[0].elements[1])
+        case "async-done" | "all-gather-done" | "collective-permute-done":
+            return _repacked(own, inputs[0].elements[1], shape)
+    return own
+
+
+class _Machine:
+    """Runs a computation along all paths at once, or along those that `thin` leaves."""
+
+    def __init__(self, bitcast_defines_value: bool, thin: Callable[[list[Tagged]], list[Tagged]]) -> None:
+        self.seen: dict[str, set[str | None]] = {}
+        self._bitcast_defines_value = bitcast_defines_value
+        self._thin = thin
+        self._results: dict[tuple[Computation, tuple[Tagged, ...] | None], list[Tagged]] = {}
+        self._states = 0
+
+    def _record(self, name: str, value: Tagged, index: Index = ()) -> None:
+        self.seen.setdefault(name + index_text(index), set()).add(value.tag)
+        for k, element in enumerate(value.elements):
+            self._record(name, element, (*index, k))
+
+    def run(self, computation: Computation, arguments: tuple[Tagged, ...] | None) -> list[Tagged]:
+        """The possible results. Without arguments, as in a fusion or a reducer, the parameters make their own values."""
+        if (computation, arguments) not in self._results:
+            paths: list[dict[Instruction, Tagged]] = [{}]
+            for each in computation.instructions:
+                forks = [(path, self._thin(self._outcomes(each, path, arguments))) for path in paths]
+                paths = [path | {each: value} for path, values in forks for value in values]
+                self._states += len(paths) - 1
+                if self._states > _MOST_STATES:
+                    raise _TooManyPaths
+                for value in {path[each] for path in paths}:
+                    self._record(each.full_name, value)
+            self._results[computation, arguments] = list(dict.fromkeys(path[computation.root] for path in paths))
+        return self._results[computation, arguments]
+
+    def _outcomes(
+        self, each: Instruction, path: Mapping[Instruction, Tagged], arguments: tuple[Tagged, ...] | None
+    ) -> list[Tagged]:
+        inputs = tuple(path[operand] for operand in each.operands)
+        passes = (arguments is not None) or None
+
+        def run(callee: Computation, *passed: Tagged) -> list[Tagged]:
+            return self.run(callee, passes and passed)
+
+        own = _made(each.full_name, each.shape)
+        if each.opcode == "parameter":
+            return [own if arguments is None else arguments[each.number]]
+        if each.opcode in ("select", "tuple-select"):
+            return list({Tagged(own.tag, chosen.elements): None for chosen in inputs[1:]})
+        if each.opcode == "call":
+            return run(each.called[0], *inputs)
+        if each.opcode == "conditional":
+            return list({result: None for k, branch in enumerate(each.called) for result in run(branch, inputs[k + 1])})
+        if each.opcode == "async-start":
+            started = _carrying(own, each.shape, 0, Tagged(None, inputs))
+            return [_carrying(started, each.shape, 1, result) for result in run(each.called[0], *inputs)]
+        if each.opcode == "while":
+            states = [inputs[0]]  # The state after 0, 1, 2... trips, until none is new.
+            for state in states:
+                run(each.called[0], state)
+                states += [new for new in run(each.called[1], state) if new not in states]
+                self._states += 1
+                if self._states > _MOST_STATES:
+                    raise _TooManyPaths
+            return states
+        for callee in each.called:
+            self.run(callee, None)
+        return [_straight(each, inputs, self._bitcast_defines_value)]
+
+
+def _tags_seen(module: Module, graph: CallGraph, machine: _Machine) -> bool:
+    """Whether the run was finished."""
+    try:
+        for computation, sites in graph.sites.items():
+            if not sites:
+                machine.run(computation, tuple(_made(p.full_name, p.shape) for p in computation.parameters))
+    except (_TooManyPaths, RecursionError):
+        return False
+    return True
+
+
+def judge_value_sets(module: Module, forwarded: Mapping[str, Sequence[str]], bitcast_defines_value: bool) -> list[str]:
+    graph = CallGraph(module)
+    machines = [_Machine(bitcast_defines_value, lambda outcomes: outcomes)]
+    took_every_path = _tags_seen(module, graph, machines[0])
+    chooser = random.Random(0)
+    for _ in range(0 if took_every_path else _RANDOM_RUNS):
+        machines.append(_Machine(bitcast_defines_value, lambda outcomes: [chooser.choice(outcomes)]))
+        _tags_seen(module, graph, machines[-1])
+    faults = []
+    for machine in machines:
+        for position, tags in machine.seen.items():
+            claimed = set(forwarded.get(position, [position]))
+            if unexpected := {tag for tag in tags if tag} - claimed:
+                faults.append(f"unsound: {min(unexpected)} reaches {position}, but is not in its value set")
+            if took_every_path and graph.is_flat and (unseen := claimed - tags):
+                faults.append(f"imprecise: {min(unseen)} is in the value set of {position}, but no path takes it there")
+    return faults

@@ -1,0 +1,44 @@
+"""Recognises the known faults of XLA and LLVM.
+
+Each fault is modelled exactly, as a small change to the reference. A failure is put down to a set of causes only if
+the model with those causes gives the very answer that the peer gave. So a cause excuses nothing but itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+from difftwin.ir.masks.shuffle import MaskCase
+
+from ..sides import Side
+from ..tasks import TASKS
+from ..tasks.base import Answer
+from ..tasks.modules import ModuleCase
+from . import llvm_model, xla_model
+
+if TYPE_CHECKING:
+    from ..search.examine import Verdict
+
+CAUSES = (*xla_model.WRONG_ANSWERS, *xla_model.ABORTS, *llvm_model.WRONG_ANSWERS)
+
+
+def causes_of(verdict: Verdict, tested: Side, listed: Collection[str]) -> list[str]:
+    """The causes that together account for all of a failure, or none."""
+    case, found = verdict.case, verdict.found.answer
+    possible = [cause for cause in CAUSES if cause in listed or cause.partition(".")[0] == tested.name]
+    if verdict.outcome == "crash" and isinstance(case, ModuleCase):
+        return [cause for cause in possible if cause in xla_model.ABORTS and xla_model.ABORTS[cause](case, verdict.detail)]
+    model: Callable[[Collection[str]], Answer]
+    if isinstance(case, MaskCase):
+        needed, model = [c for c in possible if c in llvm_model.WRONG_ANSWERS], lambda on: llvm_model.answer(case, on)
+    elif isinstance(case, ModuleCase):
+        needed, model = [c for c in possible if c in xla_model.WRONG_ANSWERS], xla_model.Model(case, tested).answer
+    if verdict.outcome != "mismatch" or found is None or not needed:
+        return []
+    for count in range(1, len(needed) + 1):
+        for causes in combinations(needed, count):
+            if not TASKS[case.task].differences(model(causes), found):
+                return list(causes)
+    return []

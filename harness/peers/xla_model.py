@@ -1,0 +1,100 @@
+"""What XLA answers where it departs from the definitions, and when it aborts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from functools import cached_property
+
+from difftwin.ir.hlo.callgraph import CallGraph, CallSite
+from difftwin.ir.hlo.module import Instruction
+from difftwin.ir.hlo.results import Position, Value, positions_of
+from difftwin.ir.work import Work
+from difftwin.reference.hlo.alias import merge_buffers
+from difftwin.reference.hlo.dataflow import Queue, ReferenceDataflow, solve
+from difftwin.reference.hlo.flow import Flow
+from difftwin.reference.hlo.interference import ReferenceInterference
+from difftwin.reference.hlo.sharing import Sharing
+from difftwin.reference.hlo.uses import find_uses
+
+from ..sides import Side
+from ..tasks.alias import alias_answer
+from ..tasks.base import Answer
+from ..tasks.dataflow import DataflowCase, dataflow_answer
+from ..tasks.interference import InterferenceCase, solve_interference
+from ..tasks.modules import ModuleCase
+
+WRONG_ANSWERS = ("xla.redundant_phi", "xla.shared_branch", "xla.fusion_first_use", "xla.own_position")
+
+
+class _FirstBranchOnly(Flow):
+    """A computation that is two branches of one conditional gets only the first one's operand."""
+
+    def callers(self, parameter: Instruction) -> list[CallSite]:
+        sites = super().callers(parameter)
+        return [s for s in sites if s.caller.opcode != "conditional" or s.caller.called.index(parameter.parent) == s.slot]
+
+
+class _FirstUseOnly(Sharing):
+    """A loop fusion that is given a value twice is taken not to read it if it does not read the first."""
+
+    def is_ignored(self, value: Value, user: Instruction) -> bool:
+        if user.opcode != "fusion" or user.attributes.get("kind") != "kLoop":
+            return False
+        holders = [value, *self.dataflow.positions(value)]
+        uses = [use for use in self.dataflow.uses()[value] if use.instruction is user]
+        first = min(uses, key=lambda use: holders.index(Position(user.operands[use.operand], use.index)))
+        return Position(user.called[0].parameters[first.operand], first.index) not in self.dataflow.uses()
+
+
+def _forget_own_positions(flow: ReferenceDataflow) -> None:
+    """A value that comes back to another index of the instruction that defines it is not known to be there."""
+    known = {
+        position: {value for value in values if value == position or value.instruction is not position.instruction}
+        for position, values in flow.held.items()
+    }
+    flow._uses = find_uses(flow.module, known)
+
+
+class Model:
+    def __init__(self, case: ModuleCase, tested: Side) -> None:
+        self._case, self._tested = case, tested
+
+    @cached_property
+    def _their_phis(self) -> set[Value]:
+        """Which redundant phis XLA keeps depends on the order of its worklist, so it has to be asked."""
+        defines = isinstance(self._case, DataflowCase) and self._case.bitcast_defines_value
+        answer = self._tested.ask(DataflowCase(self._case.module, True, defines), 60).answer or {}
+        names = set(answer.get("phis", ()))
+        return {p for each in self._case.module.instructions() for p in positions_of(each) if str(p) in names}
+
+    def answer(self, causes: Collection[str]) -> Answer:
+        case = self._case
+        ssa, defines = (case.ssa, case.bitcast_defines_value) if isinstance(case, DataflowCase) else (True, False)
+        rules = (_FirstBranchOnly if "xla.shared_branch" in causes else Flow)(CallGraph(case.module), defines)
+        kept = self._their_phis if ssa and "xla.redundant_phi" in causes else set()
+        flow = solve(case.module, rules, ssa, Queue(Work()), kept)
+        if "xla.own_position" in causes:
+            _forget_own_positions(flow)
+        if isinstance(case, DataflowCase):
+            return dataflow_answer(flow)
+        if not isinstance(case, InterferenceCase):
+            return alias_answer(merge_buffers(flow))
+        found = ReferenceInterference(merge_buffers(flow), case.ordering)
+        if "xla.fusion_first_use" in causes:
+            found.sharing = _FirstUseOnly(flow, found.sharing.in_place, overwrite_constants=False)
+        return solve_interference(found, case.all_pairs).spell()
+
+
+def _aborts_on_mixed_callers(case: ModuleCase, message: str) -> bool:
+    kinds = [{site.caller.opcode for site in sites} for sites in CallGraph(case.module).sites.values()]
+    return "is_regular_call" in message and any("call" in each and len(each) > 1 for each in kinds)
+
+
+def _aborts_on_async_pair(case: ModuleCase, message: str) -> bool:
+    return isinstance(case, InterferenceCase) and "IsUserOf(operand)" in message and " async-" in message
+
+
+ABORTS: dict[str, Callable[[ModuleCase, str], bool]] = {
+    "xla.mixed_callers": _aborts_on_mixed_callers,
+    "xla.async_interference": _aborts_on_async_pair,
+}

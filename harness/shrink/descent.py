@@ -1,0 +1,56 @@
+"""The bookkeeping of a greedy search for something smaller."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Descent(Generic[T]):
+    def __init__(
+        self,
+        start: T,
+        still_fails: Callable[[T], bool],
+        cost: Callable[[T], tuple[int, ...]],
+        identity: Callable[[T], Hashable],
+        seconds: float,
+    ) -> None:
+        self.best = start
+        self._best_cost = cost(start)
+        self._still_fails, self._cost, self._identity = still_fails, cost, identity
+        self._deadline = time.monotonic() + seconds
+        self._tried: set[int] = set()
+
+    def offer(self, candidate: T | None) -> bool:
+        """Takes the candidate if it is simpler and still fails."""
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+        if candidate is None or (cost := self._cost(candidate)) >= self._best_cost:
+            return False
+        key = hash(self._identity(candidate))
+        if key in self._tried:
+            return False
+        self._tried.add(key)
+        if not self._still_fails(candidate):
+            return False
+        self.best, self._best_cost = candidate, cost
+        return True
+
+    def until_stuck(self, *rounds: Callable[[], object]) -> T:
+        """Repeats the first round for as long as it helps, goes on to the next only then, and returns after a gain."""
+        try:
+            level = 0
+            while level < len(rounds):
+                before = self.best
+                rounds[level]()
+                level = level + 1 if self.best is before else 0
+        except OutOfTime:
+            pass
+        return self.best

@@ -1,0 +1,76 @@
+"""Which values each position can hold, and who uses them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypedDict
+
+from difftwin.ir.hlo.module import Module
+from difftwin.ir.hlo.results import Dataflow
+from difftwin.ir.json_lines import flag
+from difftwin.strategies.choices import Choices
+from difftwin.strategies.hlo.generate import generate_module
+
+from .base import Answer, Engine, Operations, Solved
+from .modules import ModuleCase, ModuleTask, module_of
+
+
+@dataclass(frozen=True)
+class DataflowCase(ModuleCase):
+    task: ClassVar[str] = "dataflow"
+    ssa: bool = False
+    bitcast_defines_value: bool = False
+
+
+class DataflowAnswer(TypedDict, total=False):
+    phis: list[str]
+    values: list[str]
+    forwarded: dict[str, list[str]]
+    live_out: list[str]
+    uses: dict[str, list[str]]
+
+
+def dataflow_answer(flow: Dataflow) -> Answer:
+    held = flow.value_sets()
+    name = {position: str(position) for position in held}
+    forwarded = {
+        name[position]: sorted([name[value] for value in values])
+        for position, values in held.items()
+        if len(values) != 1 or position not in values
+    }
+    uses = {name[value]: sorted(map(str, found)) for value, found in flow.uses().items()}
+    return {
+        "values": sorted([name[value] for value in flow.values()]),
+        "phis": sorted([name[value] for value in flow.phis()]),
+        "live_out": sorted([name[value] for value in flow.live_out()]),
+        "forwarded": dict(sorted(forwarded.items())),
+        "uses": dict(sorted(uses.items())),
+    }
+
+
+class DataflowTask(ModuleTask[DataflowCase]):
+    name = "dataflow"
+    answer_type = DataflowAnswer
+    default_examples = 1200
+
+    def generate(self, choices: Choices, operations: Operations) -> DataflowCase:
+        ssa, bitcast_defines_value = choices.chance(60), choices.chance(25)
+        return DataflowCase(generate_module(choices, operations=operations), ssa, bitcast_defines_value)
+
+    def cases_of(self, module: Module) -> list[DataflowCase]:
+        has_bitcast = any(instruction.opcode == "bitcast" for instruction in module.instructions())
+        defining = (False, True) if has_bitcast or module.instruction_count <= 25 else (False,)
+        return [DataflowCase(module, ssa, defines) for defines in defining for ssa in (False, True)]
+
+    def from_request(self, fields: Mapping[str, Any]) -> DataflowCase:
+        return DataflowCase(module_of(fields), flag(fields, "ssa"), flag(fields, "bitcast_defines_value"))
+
+    def solve(self, engine: Engine, case: DataflowCase) -> Solved:
+        flow = engine.dataflow(case.module, ssa=case.ssa, bitcast_defines_value=case.bitcast_defines_value)
+        return Solved(flow.work, lambda: dataflow_answer(flow))
+
+    def judge(self, case: DataflowCase, answer: Answer) -> list[str]:
+        from ..judges.tags import judge_value_sets
+
+        return [] if case.ssa else judge_value_sets(case.module, answer["forwarded"], case.bitcast_defines_value)

@@ -1,0 +1,139 @@
+"""Reads `report.json`, and writes a report's folder without ever losing a file that difftwin did not write."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+
+from difftwin.ir.errors import InputError
+from difftwin.ir.files import read_text
+
+from .data import FORMAT, VERSION, Failure, Report
+
+MANIFEST = ".difftwin-files"
+"""The name and digest of each file that difftwin wrote in the folder."""
+_OUR_NAMES = re.compile(r"report\.(json|html|md)|junit\.xml|failures/[\w.-]+")
+
+
+def load_report(path: str | Path) -> Report:
+    """Reads a `report.json`, or the one in a folder."""
+    file = Path(path) / "report.json" if Path(path).is_dir() else Path(path)
+    try:
+        fields = json.loads(read_text(file))
+    except json.JSONDecodeError as error:
+        raise InputError(f"the report is damaged or cut off: {error.msg}", str(file), error.lineno, error.colno) from None
+    except InputError:
+        raise
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"the report is damaged: {error}", str(file)) from None
+    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+        raise InputError("this is not a difftwin report", str(file))
+    if isinstance(fields.get("version"), int) and fields["version"] > VERSION:
+        cause = f"the report has format version {fields['version']}, which is newer than this difftwin's {VERSION}"
+        raise InputError(f"{cause}; upgrade difftwin", str(file))
+    try:
+        return msgspec.convert(_encodable(fields), Report, str_keys=True)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise InputError(f"the report is damaged: {error}", str(file)) from None
+
+
+def _encodable(value: Any) -> Any:
+    """A file name or a program's reply can hold half of a surrogate pair, which UTF-8 cannot."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode("utf-8", "backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_encodable(key): _encodable(member) for key, member in value.items()}
+    return [_encodable(member) for member in value] if isinstance(value, list | tuple) else value
+
+
+def report_json(report: Report) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(_encodable(msgspec.to_builtins(report))), indent=1) + b"\n"
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A stream whose contents take the file's place only once they are all written."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():  # A device or a pipe must not be replaced.
+            with open(path, "wb") as device:
+                yield device
+            return
+        with open(temporary, "wb") as stream:
+            yield stream
+        os.replace(temporary, path)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}", str(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def write_atomically(path: Path, contents: bytes | str) -> None:
+    with replacing(path) as stream:
+        stream.write(contents.encode("utf-8", "backslashreplace") if isinstance(contents, str) else contents)
+
+
+def check_writable(folder: Path) -> None:
+    """Fails now, rather than after a long run."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            os.write(probe.fileno(), b"?")
+    except OSError as error:
+        cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(f"cannot write the report here: {cause}", str(folder)) from None
+
+
+def failure_path(failure: Failure) -> str:
+    return f"failures/{re.sub(r'[^A-Za-z0-9_-]', '_', failure.name)[:100]}{'.hlo' if failure.suffix == '.hlo' else '.jsonl'}"
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()
+
+
+def _still_ours(folder: Path) -> dict[str, str]:
+    """The files of the manifest that nobody has changed."""
+    ours = {}
+    with contextlib.suppress(OSError, UnicodeError):
+        for line in (folder / MANIFEST).read_text().splitlines():
+            digest, _, name = line.partition("  ")
+            if _OUR_NAMES.fullmatch(name) and (folder / name).is_file() and _digest((folder / name).read_bytes()) == digest:
+                ours[name] = digest
+    return ours
+
+
+def write_folder(folder: Path, files: Mapping[str, str | bytes], clear_old_failures: bool) -> list[str]:
+    """Returns a note for each file of the user's that was in the way, and was renamed."""
+    encoded = {name: c.encode("utf-8", "backslashreplace") if isinstance(c, str) else c for name, c in files.items()}
+    ours, notes = _still_ours(folder), []
+    try:
+        (folder / "failures").mkdir(parents=True, exist_ok=True)
+        for name, contents in encoded.items():
+            path = folder / name
+            if name not in ours and path.exists() and not (path.is_file() and path.read_bytes() == contents):
+                spare = next(p for k in range(1, 10**6) if not (p := path.with_name(f"{path.name}.kept{k}")).exists())
+                path.rename(spare)
+                notes.append(f"{path} was not written by difftwin, and is now {spare.name}.")
+            write_atomically(path, contents)
+            ours[name] = _digest(contents)
+        for name in [name for name in ours if name not in encoded and clear_old_failures]:
+            (folder / name).unlink()
+            del ours[name]
+    except OSError as error:
+        raise InputError(f"cannot write the report here: {error.strerror}", str(folder)) from None
+    write_atomically(folder / MANIFEST, "".join(f"{digest}  {name}\n" for name, digest in ours.items()))
+    return notes
