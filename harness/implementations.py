@@ -57,9 +57,8 @@ class Choice:
 
     @property
     def options(self) -> list[str]:
-        if self.command is not None:
-            return ["--command", self.command]
-        return [] if self.impl == "optimized" else ["--impl", self.impl]
+        named = ["--impl", self.impl] * (self.impl != "optimized") if self.command is None else ["--command", self.command]
+        return named + ["--timeout", f"{self.timeout:g}"] * (self.timeout != Choice.timeout)
 
     def open(self) -> Side:
         if self.command is None and self.impl not in PEERS and ":" not in self.impl:

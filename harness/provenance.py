@@ -33,7 +33,7 @@ def new_report(command: str, implementation: str, seeds: list[int]) -> Report:
         command,
         datetime.now(UTC).isoformat(timespec="milliseconds"),
         implementation,
-        seeds,
+        seeds=seeds,
         machine={"system": f"{platform.system()} {platform.machine()}", "processor": _processor(), "cores": str(core_count())},
         versions={
             "difftwin": __version__,

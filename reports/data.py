@@ -143,6 +143,8 @@ class Report(Struct):
     command: str = "run"
     created: str = ""
     implementation: str = ""
+    options: list[str] = []
+    """The options of `difftwin run` that name the implementation."""
     seeds: list[int] = []
     machine: dict[str, str] = {}
     versions: dict[str, str] = {}

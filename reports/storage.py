@@ -21,7 +21,7 @@ from .data import FORMAT, VERSION, Failure, Report
 
 MANIFEST = ".difftwin-files"
 """The name and digest of each file that difftwin wrote in the folder."""
-_OUR_NAMES = re.compile(r"report\.(json|html|md)|junit\.xml|failures/[\w.-]+")
+_OUR_NAMES = re.compile(r"report\.(json|html|md)|history\.html|junit\.xml|failures/[\w.-]+")
 
 
 def load_report(path: str | Path) -> Report:
@@ -130,7 +130,7 @@ def write_folder(folder: Path, files: Mapping[str, str | bytes], clear_old_failu
                 notes.append(f"{path} was not written by difftwin, and is now {spare.name}.")
             write_atomically(path, contents)
             ours[name] = _digest(contents)
-        for name in [name for name in ours if name not in encoded and clear_old_failures]:
+        for name in [name for name in ours if name not in encoded and "/" in name and clear_old_failures]:
             (folder / name).unlink()
             del ours[name]
     except OSError as error:

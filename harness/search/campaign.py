@@ -21,7 +21,7 @@ from ..tasks.base import Case
 from ..tasks.modules import ModuleCase, ModuleTask
 from .examine import Examiner
 from .generation import generated_batch
-from .inputs import Item, list_files, read_items
+from .inputs import Item, list_files, module_cases, read_items
 from .memory import Memory
 from .plan import Plan
 from .tally import Tally
@@ -91,19 +91,15 @@ class Campaign:
                 memory.forget(path)
 
     def _cases_of(self, item: Item) -> Iterator[Case]:
-        content = item.content
-        if isinstance(content, Module | ModuleCase):
-            make_names_unique(content if isinstance(content, Module) else content.module)
-        if not isinstance(content, Module):
-            yield from [content] * (content.task in self._tasks)
+        if item.module:
+            make_names_unique(item.module)
+        if not isinstance(item.content, Module):
+            yield from [item.case] * (item.case.task in self._tasks)
             return
-        graph = CallGraph(content)
-        for task in (TASKS[name] for name in self._tasks):
-            if isinstance(task, ModuleTask):
-                must_flatten = not graph.is_flat if task.name == "interference" else graph.embedded & graph.sequential
-                if must_flatten:
-                    self._note("Where a question needs a flat call graph, the module was flattened first.")
-                yield from task.cases_of(flatten(content) if must_flatten else content)
+        for case in module_cases(item.content, self._tasks):
+            if case.module is not item.content:
+                self._note("Where a question needs a flat call graph, the module was flattened first.")
+            yield case
 
     def _read(self, paths: Sequence[Path], source: str) -> None:
         listing = list_files(paths)

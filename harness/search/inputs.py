@@ -10,6 +10,8 @@ from typing import Any
 
 from difftwin.ir.errors import InputError
 from difftwin.ir.files import read_text
+from difftwin.ir.hlo.callgraph import CallGraph
+from difftwin.ir.hlo.rewrite import flatten
 from difftwin.ir.hlo.module import Module
 from difftwin.ir.hlo.reader import hlo_spans, parse_modules
 from difftwin.ir.json_lines import read_objects, wrong_field
@@ -17,7 +19,7 @@ from difftwin.ir.masks.ll import looks_like_ll, parse_ll
 
 from ..tasks import TASKS
 from ..tasks.base import Case
-from ..tasks.modules import module_of
+from ..tasks.modules import ModuleCase, ModuleTask, module_of
 
 CORPUS_FORMAT = "difftwin-corpus"
 CORPUS_VERSION = 1
@@ -29,6 +31,16 @@ _MOST_BAD_LINES = 20
 class Item:
     content: Module | Case
     origin: str
+
+    @property
+    def module(self) -> Module | None:
+        content = self.content
+        return content if isinstance(content, Module) else content.module if isinstance(content, ModuleCase) else None
+
+    @property
+    def case(self) -> Case:
+        assert not isinstance(self.content, Module)
+        return self.content
 
 
 @dataclass
@@ -123,6 +135,15 @@ def read_items(path: Path) -> Iterator[Item | InputError]:
             raise InputError("this is not LLVM assembly: it has no definition and no declaration", name, 1, 1)
     except InputError as error:
         yield error
+
+
+def module_cases(module: Module, tasks: Sequence[str]) -> Iterator[ModuleCase]:
+    """Every question of these tasks about a module. One that needs a flat call graph is asked of a flattened copy."""
+    graph = CallGraph(module)
+    for task in (TASKS[name] for name in tasks):
+        if isinstance(task, ModuleTask):
+            must_flatten = not graph.is_flat if task.name == "interference" else graph.embedded & graph.sequential
+            yield from task.cases_of(flatten(module) if must_flatten else module)
 
 
 def read_all(path: Path) -> list[Item]:

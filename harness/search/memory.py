@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from difftwin.ir.errors import InputError
+from difftwin.ir.hlo.module import Module
 from difftwin.reports.data import FAILED_OUTCOMES, Failure
 from difftwin.reports.storage import write_atomically
 
@@ -31,8 +32,8 @@ class Memory:
     def recall(self) -> Iterator[tuple[Path, Case]]:
         for path in sorted(self._folder.glob("*.jsonl"))[:_MOST_REMEMBERED]:
             for item in read_items(path):
-                if isinstance(item, Item) and hasattr(item.content, "task"):
-                    yield path, item.content  # type: ignore[misc]
+                if isinstance(item, Item) and not isinstance(item.content, Module):
+                    yield path, item.case
 
     def forget(self, path: Path) -> None:
         with contextlib.suppress(OSError):

@@ -143,6 +143,7 @@ def run(plan: Plan, choice: Choice, workers: int = 1, progress: Progress | None 
     else:
         with _on_interrupt(_interrupt):
             report = run_choice(plan, choice, progress)
+    report.options = choice.options
     report.rows.sort(key=lambda row: list(TASKS).index(row.task))
     if memory := _memory(plan, choice):
         memory.remember(report.failures)

@@ -92,6 +92,10 @@ class NumberedDataflow(Dataflow):
         return {position: by_node[node] for position, node in zip(spelled, self.graph.node, strict=True)}
 
     @cached_property
+    def _phis(self) -> set[Value]:
+        return {self.spelled[phi] for phi, value in self.label.items() if phi == value}
+
+    @cached_property
     def _uses(self) -> dict[Value, list[Use]]:
         return {self.spelled[value]: uses for value, uses in self.numbered_uses().items()}
 
@@ -99,7 +103,7 @@ class NumberedDataflow(Dataflow):
         return self._value_sets
 
     def phis(self) -> set[Value]:
-        return {self.spelled[phi] for phi, value in self.label.items() if phi == value}
+        return self._phis
 
     def uses(self) -> dict[Value, list[Use]]:
         return self._uses

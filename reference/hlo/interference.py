@@ -75,8 +75,8 @@ class ReferenceInterference(Interference):
             other.instruction is other.instruction.parent.root for other in self.dataflow.uses().get(b, [])
         )
 
-    def late_use(self, a: Value, b: Value) -> Use | None:
-        """A use of `a` that is not before the definition of `b`."""
+    def late_uses(self, a: Value, b: Value) -> Iterator[Use]:
+        """The uses of `a` that are not before the definition of `b`."""
         for use in self.dataflow.uses().get(a, []):
             order = self.ordering.order(use.instruction, b.instruction)
             if not (
@@ -85,8 +85,7 @@ class ReferenceInterference(Interference):
                 or self._is_passed_towards(use, b)
                 or self.sharing.is_ignored(a, use.instruction)
             ):
-                return use
-        return None
+                yield use
 
     def obstacle(self, a: Value, b: Value) -> Obstacle | None:
         """None when the live range of `a` is strictly before that of `b`."""
@@ -97,7 +96,7 @@ class ReferenceInterference(Interference):
             if holder is holder.parent.root:
                 if holder.parent is self.module.entry or self.ordering.is_inside(b.instruction, holder.parent):
                     return Obstacle("returned", holder)
-        use = self.late_use(a, b)
+        use = next(self.late_uses(a, b), None)
         return use and Obstacle("late use", use.instruction, use)
 
     def may_interfere(self, a: Value, b: Value) -> bool:

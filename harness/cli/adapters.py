@@ -1,0 +1,89 @@
+"""The commands for those who connect an implementation."""
+
+import enum
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .common import Command, Impl, Timeout, chosen
+
+
+class Peer(enum.StrEnum):
+    xla = "xla"
+    llvm = "llvm"
+
+
+def serve(impl: Impl = None) -> None:
+    """Answer the protocol on standard input and output."""
+    from ..implementations import PEERS, local_side
+    from ..protocol import server
+
+    if impl in PEERS:
+        import os
+
+        from ..peers.build import built_peer
+
+        program = built_peer(impl)
+        os.execv(program, [program])
+    replies = server.take_standard_output()
+    server.serve(local_side(impl or "optimized"), sys.stdin.buffer, replies)
+
+
+def smoke(impl: Impl = None, command: Command = None, timeout: Timeout = 5.0) -> None:
+    """Check an adapter on a few tiny cases, and say what is wrong with it."""
+    from difftwin.reports.terminal import Terminal
+
+    from ..protocol.smoke import smoke_test
+
+    terminal, all_fine = Terminal(), True
+    for is_fine, text in smoke_test(chosen(impl, command, timeout)):
+        terminal.line(f"{'ok  ' if is_fine else 'FAIL'} {text}", "" if is_fine else "red")
+        all_fine &= is_fine
+    raise typer.Exit(0 if all_fine else 1)
+
+
+def schema(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Without it, the names are listed.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write every schema to this folder.")] = None,
+) -> None:
+    """Print the JSON Schema of a message, an answer or the report."""
+    from difftwin.reports.storage import write_atomically
+
+    from ..protocol.messages import schemas
+
+    texts = {key: json.dumps(described, indent=1) + "\n" for key, described in schemas().items()}
+    if name is not None and name not in texts:
+        raise typer.BadParameter(f"NAME must be one of {', '.join(texts)}")
+    for key, text in texts.items() if out else ():
+        write_atomically(Path(out or "", f"{key}.schema.json"), text)
+    print(texts[name] if name else "\n".join(texts) + "\n", end="")
+
+
+def build_peer(
+    peer: Peer,
+    source: Annotated[
+        Path | None,
+        typer.Option(
+            "--from", metavar="PATH", help="For llvm, an llvm-config or a build tree. For xla, an installed tensorflow."
+        ),
+    ] = None,
+) -> None:
+    """Build a peer's adapter into the cache folder, so that --impl can name it."""
+    from difftwin.reports.text import visible
+
+    from ..peers import build
+
+    print(f"The adapter is {visible(str(build.build_peer(peer.value, source)))}")
+
+
+def list_peers() -> None:
+    """Say which peers are built."""
+    from difftwin.reports.text import visible
+
+    from ..peers.build import built_peer, is_built
+
+    for peer in Peer:
+        print(f"{peer.value}: {visible(str(built_peer(peer))) if is_built(peer) else 'not built'}")

@@ -1,0 +1,3 @@
+def bench()->None: pass
+def faults()->None: pass
+def hunt()->None: pass

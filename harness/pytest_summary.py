@@ -1,0 +1,41 @@
+"""Joins the reports of a pytest session's oracle tests, and writes and shows them."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from difftwin.ir.errors import InputError
+from difftwin.reports.data import Report
+from difftwin.reports.merge import merge_reports
+from difftwin.reports.output import set_replay_commands, write_report
+from difftwin.reports.terminal import Terminal
+
+from .tasks import TASKS
+
+
+def summarize(by_test: Mapping[str, list[str]], out: Path | None, seconds: float) -> str:
+    """With several oracle tests, each gets a folder of its own below `out`."""
+    text = io.StringIO()
+    terminal = Terminal(text)
+    for test, parts in sorted(by_test.items()):
+        reports = [msgspec.json.decode(part, type=Report) for part in parts]
+        for report in reports:
+            report.implementation = max(reports, key=lambda other: other.compared).implementation
+        report = merge_reports(reports)
+        report.seconds = seconds
+        report.rows.sort(key=lambda row: (list(TASKS).index(row.task), row.source))
+        if out:
+            folder = out / re.sub(r"\W+", "-", test) if len(by_test) > 1 else out
+            set_replay_commands(report, folder)
+            try:
+                write_report(report, folder)
+                report.notes.append(f"The report is in {folder}.")
+            except InputError as error:
+                report.notes.append(str(error))
+        terminal.report(report, with_failures=False)
+    return text.getvalue()

@@ -1,0 +1,29 @@
+"""Writes a report's folder: the data, its three renderings, and each failure's smallest input."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+from .data import Report
+from .junit import render_junit
+from .markdown import render_markdown
+from .page import render_html
+from .storage import failure_path, report_json, write_folder
+
+
+def set_replay_commands(report: Report, folder: Path, program: str = "difftwin") -> None:
+    """A replay writes to a folder of its own, so that this report stays."""
+    place = folder.absolute() if str(folder).startswith("-") else folder
+    for failure in (failure for failure in report.failures if failure.input):
+        replay = place if place.name == "replay" else place / "replay"
+        judge = ["--judge"] if failure.outcome == "judged wrong" else []
+        arguments = [str(place / failure_path(failure)), "--only", failure.task, *report.options, *judge, "--out", str(replay)]
+        failure.replay = shlex.join([program, "run", *arguments])
+
+
+def write_report(report: Report, folder: Path, clear_old_failures: bool = True) -> None:
+    files: dict[str, str | bytes] = {failure_path(failure): failure.input for failure in report.failures if failure.input}
+    files |= {"report.json": report_json(report), "report.md": render_markdown(report), "junit.xml": render_junit(report)}
+    files["report.html"] = render_html(report)
+    report.notes += write_folder(folder, files, clear_old_failures)

@@ -1,0 +1,85 @@
+"""`report.html` and the history page: single files that work offline and run no script."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from difftwin.ir.errors import InputError
+from difftwin.ir.hlo.reader import parse_module
+from difftwin.ir.masks.spelling import mask_case_from_json
+
+from . import view
+from .data import Failure, Report
+from .pictures import instructions_dot, svg_of
+from .plots import Plot, plots_svg, report_plots
+from .text import visible
+
+_MOST_DRAWN = 80
+_MOST_LANES = 256
+
+
+def _data_url(svg: bytes) -> str:
+    """As an image, an SVG can neither run a script nor restyle the page."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+def _picture(failure: Failure) -> dict[str, Any]:
+    with contextlib.suppress(InputError):
+        if failure.suffix == ".jsonl":
+            case = mask_case_from_json(failure.request)
+            lanes = [("poison", "·") if v < 0 else ("ab"[v // case.n], f"{'ab'[v // case.n]}{v % case.n}") for v in case.mask]
+            return {"lanes": lanes[:_MOST_LANES], "more": len(lanes) - _MOST_LANES, "n": case.n}
+        if failure.suffix == ".hlo" and failure.size <= _MOST_DRAWN:
+            shown = list(parse_module(failure.input).instructions())
+            places = " ".join(difference.place for difference in failure.differences)
+            dot = instructions_dot(shown, marked=[each for each in shown if each.full_name + "{" in places])
+            return {"image": _data_url(svg)} if (svg := svg_of(dot)) else {"dot": dot}
+    return {}
+
+
+def _answer_lines(answer: dict[str, Any], other: dict[str, Any]) -> list[tuple[str, bool]]:
+    """A line for each member of the answer, and whether the other answer lacks it."""
+
+    def lines(fields: dict[str, Any]) -> list[str]:
+        found = []
+        for key, value in sorted(fields.items()):
+            if isinstance(value, dict):
+                found += sorted(f"{key} {k}: {json.dumps(sorted(v) if isinstance(v, list) else v)}" for k, v in value.items())
+            elif isinstance(value, list) and "/" in str(value):
+                found += sorted(f"{key} {json.dumps(sorted(each) if isinstance(each, list) else each)}" for each in value)
+            else:
+                found.append(f"{key} {json.dumps(value)}")
+        return found
+
+    theirs = set(lines(other))
+    return [(line, line not in theirs and line.partition(" ")[0] in other) for line in lines(answer)]
+
+
+def _render(template: str, plots: Sequence[Plot], **contents: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
+    )
+    images = [(plot.title, _data_url(plots_svg([plot]))) for plot in plots]
+    return environment.get_template(template).render(plots=images, view=view, **contents)
+
+
+def render_html(report: Report) -> str:
+    contents = {"report": report, "picture": _picture, "answer_lines": _answer_lines}
+    return _render("report.html.jinja", report_plots(report), **contents)
+
+
+def render_history(table: view.Table, plots: Sequence[Plot]) -> str:
+    return _render("history.html.jinja", plots, table=table)
