@@ -57,7 +57,9 @@ class Choice:
 
     @property
     def options(self) -> list[str]:
-        named = ["--impl", self.impl] * (self.impl != "optimized") if self.command is None else ["--command", self.command]
+        named = (
+            ["--impl", self.impl] * (self.impl != "optimized") if self.command is None else ["--command", self.command]
+        )
         return named + ["--timeout", f"{self.timeout:g}"] * (self.timeout != Choice.timeout)
 
     def open(self) -> Side:

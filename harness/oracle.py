@@ -59,7 +59,9 @@ def oracle_test(
         wanted = request.config.getoption("difftwin_examples") or examples
         entries = [entry for entry in load_known(known) if entry.task == task] if known else []
         seed, samples = session_seed(request.config), wanted is None
-        plan = Plan(seed, (task,), examples=wanted, samples=samples, known=entries, judge=judge, part=part, parts=_PARTS)
+        plan = Plan(
+            seed, (task,), examples=wanted, samples=samples, known=entries, judge=judge, part=part, parts=_PARTS
+        )
         report = run_side(plan, side) if side else run_choice(plan, choice)
         report.options = options
         setattr(request.node, REPORT_ATTRIBUTE, report_json(report).decode())

@@ -34,7 +34,11 @@ def new_report(command: str, implementation: str, seeds: list[int]) -> Report:
         datetime.now(UTC).isoformat(timespec="milliseconds"),
         implementation,
         seeds=seeds,
-        machine={"system": f"{platform.system()} {platform.machine()}", "processor": _processor(), "cores": str(core_count())},
+        machine={
+            "system": f"{platform.system()} {platform.machine()}",
+            "processor": _processor(),
+            "cores": str(core_count()),
+        },
         versions={
             "difftwin": __version__,
             "python": platform.python_version(),

@@ -121,7 +121,9 @@ class PythonSide(InProcessSide):
         if isinstance(tasks, str) or not isinstance(tasks, Collection) or not hasattr(implementation, "answer"):
             raise InputError("an implementation needs `tasks`, a list of names, and a method `answer(case)`")
         self.implementation, self.tasks = implementation, list(tasks)
-        self.name = str(getattr(implementation, "name", getattr(implementation, "__name__", type(implementation).__name__)))
+        self.name = str(
+            getattr(implementation, "name", getattr(implementation, "__name__", type(implementation).__name__))
+        )
         self.version = str(getattr(implementation, "version", ""))
         self.operations = getattr(implementation, "operations", None)
 

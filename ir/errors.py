@@ -6,9 +6,7 @@ from __future__ import annotations
 class InputError(ValueError):
     """Something that the user gave us is wrong. The message says where and why."""
 
-    def __init__(
-        self, cause: str, file: str | None = None, line: int | None = None, column: int | None = None
-    ) -> None:
+    def __init__(self, cause: str, file: str | None = None, line: int | None = None, column: int | None = None) -> None:
         super().__init__(cause, file, line, column)
         self.cause = cause
         self.file = file

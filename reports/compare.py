@@ -54,21 +54,32 @@ def _coverage(old: Report, new: Report) -> Iterator[Change]:
         if not compared:
             yield Change("coverage lost", f"{task} is no longer compared", True)
             continue
-        shares = [1 - count / sum(row.cases for row in rows) for count, rows in ((compared_before, was), (compared, now))]
-        if shares[1] > shares[0] + 0.05 and (shares[1] - shares[0]) * sum(row.cases for row in now) >= _EXPECTED_SIGHTINGS:
-            yield Change("coverage lost", f"{task}: {shares[1]:.0%} of cases are skipped, up from {shares[0]:.0%}", True)
+        shares = [
+            1 - count / sum(row.cases for row in rows) for count, rows in ((compared_before, was), (compared, now))
+        ]
+        if (
+            shares[1] > shares[0] + 0.05
+            and (shares[1] - shares[0]) * sum(row.cases for row in now) >= _EXPECTED_SIGHTINGS
+        ):
+            yield Change(
+                "coverage lost", f"{task}: {shares[1]:.0%} of cases are skipped, up from {shares[0]:.0%}", True
+            )
         for field, verb, least in (("keys", "compared", 5), ("reach", "reached", _EXPECTED_SIGHTINGS)):
             expected: Counter[str] = Counter()
             for before, after in ((b, a) for b in was for a in now if a.source == b.source and b.compared):
                 counts = getattr(before, field).items()
-                expected.update({name: int(count * after.compared / before.compared) for name, count in counts if count >= least})
+                expected.update(
+                    {name: int(count * after.compared / before.compared) for name, count in counts if count >= least}
+                )
             seen = {name for row in now for name in getattr(row, field)}
             if lost := sorted(name for name, count in expected.items() if count >= least and name not in seen):
                 yield Change("coverage lost", f"{task}: no longer {verb}: {', '.join(lost)}", True)
 
 
 def _steady(each: Measurement) -> list[float]:
-    return [seconds / speed for seconds, speed in zip(each.seconds, each.yardstick, strict=False) if seconds > 0 < speed]
+    return [
+        seconds / speed for seconds, speed in zip(each.seconds, each.yardstick, strict=False) if seconds > 0 < speed
+    ]
 
 
 def time_change(name: str, old: Sequence[float], new: Sequence[float], factor: float = TIME_FACTOR) -> Iterator[Change]:
@@ -105,11 +116,17 @@ def _measurements(old: Report, new: Report, gate_time: bool) -> Iterator[Change]
     if changed := [pair for pair in pairs if pair[0].inputs != pair[1].inputs]:
         yield Change("note", f"The inputs differ for {counted(len(changed), 'measurement')}, which were not compared.")
     if gone := [key for key in before if key not in after and old.command == new.command == "bench"]:
-        yield Change("coverage lost", f"{counted(len(gone), 'measurement')} gone, such as {', '.join(gone[0][1:])}", True)
+        yield Change(
+            "coverage lost", f"{counted(len(gone), 'measurement')} gone, such as {', '.join(gone[0][1:])}", True
+        )
     setups = [(report.machine, report.versions.get("python")) for report in (old, new)]
     if setups[0] != setups[1] and any(before.seconds for before, _ in pairs):
-        yield Change("note", "The reports come from different machines or Pythons, so a change in time is no regression.")
-    yield from measurement_changes([pair for pair in pairs if pair not in changed], gate_time and setups[0] == setups[1])
+        yield Change(
+            "note", "The reports come from different machines or Pythons, so a change in time is no regression."
+        )
+    yield from measurement_changes(
+        [pair for pair in pairs if pair not in changed], gate_time and setups[0] == setups[1]
+    )
 
 
 def compare_reports(old: Report, new: Report, gate_time: bool = True) -> list[Change]:

@@ -11,7 +11,9 @@ from .text import one_line, visible
 
 def _add(suite: Element, group: str, name: str, seconds: float = 0.0, *problem: str) -> None:
     """A problem is a tag, a message and maybe a text."""
-    case = SubElement(suite, "testcase", classname=f"difftwin.{one_line(group)}", name=one_line(name), time=f"{seconds:.3f}")
+    case = SubElement(
+        suite, "testcase", classname=f"difftwin.{one_line(group)}", name=one_line(name), time=f"{seconds:.3f}"
+    )
     if problem:
         tag, message, *text = problem
         SubElement(case, tag, message=one_line(message)).text = visible("".join(text))
@@ -19,7 +21,14 @@ def _add(suite: Element, group: str, name: str, seconds: float = 0.0, *problem: 
 
 def _account(failure: Failure) -> str:
     differences = [f"{d.key} {d.place}: reference {d.expected}, tested {d.found}" for d in failure.differences]
-    parts = [failure.detail, view.failure_facts(failure), *differences, failure.input[:20_000], failure.stderr, failure.replay]
+    parts = [
+        failure.detail,
+        view.failure_facts(failure),
+        *differences,
+        failure.input[:20_000],
+        failure.stderr,
+        failure.replay,
+    ]
     return "\n".join(filter(None, parts))
 
 
@@ -34,7 +43,9 @@ def render_junit(report: Report) -> str:
     for k, message in enumerate(report.unreadable, 1):
         _add(suite, "input", f"unreadable input {k}", 0, "error", message)
     for trial in report.faults:
-        missed = ["failure", f"caught with {len(trial.examples)} of {trial.seeds} seeds"] * (trial in report.missed_faults)
+        missed = ["failure", f"caught with {len(trial.examples)} of {trial.seeds} seeds"] * (
+            trial in report.missed_faults
+        )
         _add(suite, "faults", trial.name, sum(trial.seconds), *missed)
     for each in report.measurements if report.command == "bench" else ():
         _add(suite, "bench", f"{each.group}: {each.workload}, {each.job}, {each.side}", min(each.seconds, default=0))
@@ -42,7 +53,10 @@ def render_junit(report: Report) -> str:
         _add(suite, "run", "compares something", 0, "error", "nothing was compared")
     totals = {"tests": len(suite), "failures": len(suite.findall("*/failure")), "errors": len(suite.findall("*/error"))}
     figures = {key: str(count) for key, count in totals.items()} | {"time": f"{report.seconds:.3f}"}
-    suite.attrib |= figures | {"skipped": str(len(suite.findall("*/skipped"))), "timestamp": one_line(report.created[:19])}
+    suite.attrib |= figures | {
+        "skipped": str(len(suite.findall("*/skipped"))),
+        "timestamp": one_line(report.created[:19]),
+    }
     root = Element("testsuites", figures)
     root.append(suite)
     indent(root)

@@ -28,14 +28,22 @@ def fenced(text: str, most: int = 3000) -> str:
 
 def table_markdown(table: view.Table, most_rows: int = 70) -> str:
     aligned = ["---" if k < table.text_columns else "--:" for k in range(len(table.headers))]
-    rows = [list(map(escaped, table.headers)), aligned, *([escaped(cell) for cell in row] for row in table.rows[:most_rows])]
+    rows = [
+        list(map(escaped, table.headers)),
+        aligned,
+        *([escaped(cell) for cell in row] for row in table.rows[:most_rows]),
+    ]
     title = f"**{escaped(table.title)}**\n\n" if table.title else ""
     more = f"\n\n{len(table.rows) - most_rows} more rows are in `report.html`." if len(table.rows) > most_rows else ""
     return title + "\n".join("| " + " | ".join(row) + " |" for row in rows) + more
 
 
 def _failure(failure: Failure) -> str:
-    parts = [f"### {escaped(view.failure_title(failure))}", escaped(failure.detail), escaped(view.failure_facts(failure))]
+    parts = [
+        f"### {escaped(view.failure_title(failure))}",
+        escaped(failure.detail),
+        escaped(view.failure_facts(failure)),
+    ]
     parts += [fenced(failure.input)] * bool(failure.input)
     parts += [table_markdown(view.difference_table(failure), 13)] * bool(failure.differences)
     parts += ["Standard error:", fenced(failure.stderr[-600:])] * bool(failure.stderr.strip())

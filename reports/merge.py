@@ -37,7 +37,9 @@ def _add_row(total: Row, more: Row) -> None:
 def add_failure(failures: list[Failure], new: Failure) -> None:
     """Keeps one failure of each kind, the smallest, and gives each a name of its own."""
     for k, old in enumerate(failures):
-        if old.kind == new.kind or (new.input and (old.task, old.outcome, old.input) == (new.task, new.outcome, new.input)):
+        if old.kind == new.kind or (
+            new.input and (old.task, old.outcome, old.input) == (new.task, new.outcome, new.input)
+        ):
             smaller = new if new.size < old.size else old
             smaller.name, smaller.occurrences = old.name, old.occurrences + new.occurrences
             failures[k] = smaller

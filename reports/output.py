@@ -18,12 +18,26 @@ def set_replay_commands(report: Report, folder: Path, program: str = "difftwin")
     for failure in (failure for failure in report.failures if failure.input):
         replay = place if place.name == "replay" else place / "replay"
         judge = ["--judge"] if failure.outcome == "judged wrong" else []
-        arguments = [str(place / failure_path(failure)), "--only", failure.task, *report.options, *judge, "--out", str(replay)]
+        arguments = [
+            str(place / failure_path(failure)),
+            "--only",
+            failure.task,
+            *report.options,
+            *judge,
+            "--out",
+            str(replay),
+        ]
         failure.replay = shlex.join([program, "run", *arguments])
 
 
 def write_report(report: Report, folder: Path, clear_old_failures: bool = True) -> None:
-    files: dict[str, str | bytes] = {failure_path(failure): failure.input for failure in report.failures if failure.input}
-    files |= {"report.json": report_json(report), "report.md": render_markdown(report), "junit.xml": render_junit(report)}
+    files: dict[str, str | bytes] = {
+        failure_path(failure): failure.input for failure in report.failures if failure.input
+    }
+    files |= {
+        "report.json": report_json(report),
+        "report.md": render_markdown(report),
+        "junit.xml": render_junit(report),
+    }
     files["report.html"] = render_html(report)
     report.notes += write_folder(folder, files, clear_old_failures)

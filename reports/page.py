@@ -35,7 +35,9 @@ def _picture(failure: Failure) -> dict[str, Any]:
     with contextlib.suppress(InputError):
         if failure.suffix == ".jsonl":
             case = mask_case_from_json(failure.request)
-            lanes = [("poison", "·") if v < 0 else ("ab"[v // case.n], f"{'ab'[v // case.n]}{v % case.n}") for v in case.mask]
+            lanes = [
+                ("poison", "·") if v < 0 else ("ab"[v // case.n], f"{'ab'[v // case.n]}{v % case.n}") for v in case.mask
+            ]
             return {"lanes": lanes[:_MOST_LANES], "more": len(lanes) - _MOST_LANES, "n": case.n}
         if failure.suffix == ".hlo" and failure.size <= _MOST_DRAWN:
             shown = list(parse_module(failure.input).instructions())
@@ -52,9 +54,13 @@ def _answer_lines(answer: dict[str, Any], other: dict[str, Any]) -> list[tuple[s
         found = []
         for key, value in sorted(fields.items()):
             if isinstance(value, dict):
-                found += sorted(f"{key} {k}: {json.dumps(sorted(v) if isinstance(v, list) else v)}" for k, v in value.items())
+                found += sorted(
+                    f"{key} {k}: {json.dumps(sorted(v) if isinstance(v, list) else v)}" for k, v in value.items()
+                )
             elif isinstance(value, list) and "/" in str(value):
-                found += sorted(f"{key} {json.dumps(sorted(each) if isinstance(each, list) else each)}" for each in value)
+                found += sorted(
+                    f"{key} {json.dumps(sorted(each) if isinstance(each, list) else each)}" for each in value
+                )
             else:
                 found.append(f"{key} {json.dumps(value)}")
         return found

@@ -26,7 +26,9 @@ def _new_graph(note: str) -> graphviz.Digraph:
     font = {"fontname": "Helvetica", "fontsize": "10"}
     box = {"shape": "box", "style": "filled", "fillcolor": "white", "margin": "0.08,0.04", "height": "0.3"}
     layout = {"label": note, "labelloc": "t", "ranksep": "0.3", "nodesep": "0.2"}
-    return graphviz.Digraph("module", graph_attr=font | layout, node_attr=font | box, edge_attr=font | {"arrowsize": "0.6"})
+    return graphviz.Digraph(
+        "module", graph_attr=font | layout, node_attr=font | box, edge_attr=font | {"arrowsize": "0.6"}
+    )
 
 
 def instructions_dot(
@@ -39,7 +41,9 @@ def instructions_dot(
     graph = _new_graph(note)
     node = {instruction: f"n{k}" for k, instruction in enumerate(shown)}
     for k, computation in enumerate(dict.fromkeys(each.parent for each in shown)):
-        with graph.subgraph(name=f"cluster{k}", graph_attr={"label": _label(computation.name), "color": "gray60"}) as box:
+        with graph.subgraph(
+            name=f"cluster{k}", graph_attr={"label": _label(computation.name), "color": "gray60"}
+        ) as box:
             for each in (each for each in computation.instructions if each in node):
                 held = list((buffers or {}).get(each, ()))
                 names = "buffer " + ", ".join(str(number + 1) for number in held) if held else ""
@@ -65,7 +69,9 @@ def calls_dot(computations: Sequence[Computation], note: str) -> str:
     node = {computation: f"c{k}" for k, computation in enumerate(computations)}
     for computation in computations:
         graph.node(node[computation], _label(computation.name, f"{len(computation.instructions):,} instructions"))
-        runs = [(c, each.opcode) for each in computation.instructions if each.opcode in CONTROL_FLOW for c in each.called]
+        runs = [
+            (c, each.opcode) for each in computation.instructions if each.opcode in CONTROL_FLOW for c in each.called
+        ]
         for callee, opcode in dict.fromkeys(runs):
             if callee in node:
                 graph.edge(node[computation], node[callee], opcode)

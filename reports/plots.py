@@ -44,7 +44,9 @@ def plots_svg(plots: Sequence[Plot], columns: int = 1) -> bytes:
         figure = Figure(figsize=(4.2 * columns, 2.9 * rows))
         figure.subplots_adjust(0.17 / columns, 0.18 / rows, 1 - 0.03 / columns, 1 - 0.1 / rows, 0.28, 0.45)
         for k, plot in enumerate(plots, 1):
-            axes = figure.add_subplot(rows, columns, k, title=one_line(plot.title), xlabel=plot.x_label, ylabel=plot.y_label)
+            axes = figure.add_subplot(
+                rows, columns, k, title=one_line(plot.title), xlabel=plot.x_label, ylabel=plot.y_label
+            )
             for number, points in enumerate(plot.lines.values()):
                 axes.plot(*zip(*sorted(points), strict=True), marker="o", markersize=3.5, color=_COLOURS[number % 7])
             axes.set_yscale("log")
@@ -68,7 +70,10 @@ def _run_plots(report: Report) -> list[Plot]:
     plots = []
     for task in dict.fromkeys(row.task for row in report.rows):
         rows = [row for row in report.rows if row.task == task]
-        time, work = Plot(f"{task}: time", rows[0].unit, "seconds a case"), Plot(f"{task}: work", rows[0].unit, "steps a case")
+        time, work = (
+            Plot(f"{task}: time", rows[0].unit, "seconds a case"),
+            Plot(f"{task}: work", rows[0].unit, "steps a case"),
+        )
         for power in {power for row in rows for power in row.sizes}:
             classes = [row.sizes[power] for row in rows if power in row.sizes]
             cases = sum(each.cases for each in classes) or 1
@@ -88,7 +93,9 @@ def _bench_plots(report: Report) -> list[Plot]:
         family = each.workload.rpartition(" ")[0]
         for kind, y in (("seconds", each.seconds and statistics.median(each.seconds)), ("steps", each.work)):
             if family and y:
-                plot = plots.setdefault((each.group, family, each.job, kind), Plot(f"{family}: {each.job}", "size", kind))
+                plot = plots.setdefault(
+                    (each.group, family, each.job, kind), Plot(f"{family}: {each.job}", "size", kind)
+                )
                 plot.add(each.side, each.size, y)
     return [plot for plot in plots.values() if any(len(points) > 1 for points in plot.lines.values())]
 

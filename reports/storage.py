@@ -30,7 +30,9 @@ def load_report(path: str | Path) -> Report:
     try:
         fields = json.loads(read_text(file))
     except json.JSONDecodeError as error:
-        raise InputError(f"the report is damaged or cut off: {error.msg}", str(file), error.lineno, error.colno) from None
+        raise InputError(
+            f"the report is damaged or cut off: {error.msg}", str(file), error.lineno, error.colno
+        ) from None
     except InputError:
         raise
     except (RecursionError, ValueError) as error:
@@ -111,7 +113,11 @@ def _still_ours(folder: Path) -> dict[str, str]:
     with contextlib.suppress(OSError, UnicodeError):
         for line in (folder / MANIFEST).read_text().splitlines():
             digest, _, name = line.partition("  ")
-            if _OUR_NAMES.fullmatch(name) and (folder / name).is_file() and _digest((folder / name).read_bytes()) == digest:
+            if (
+                _OUR_NAMES.fullmatch(name)
+                and (folder / name).is_file()
+                and _digest((folder / name).read_bytes()) == digest
+            ):
                 ours[name] = digest
     return ours
 

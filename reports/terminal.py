@@ -49,7 +49,9 @@ class Terminal:
     def table(self, table: view.Table) -> None:
         drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
         for k, header in enumerate(table.headers):
-            drawn.add_column(Text(one_line(header)), justify="left" if k < table.text_columns else "right", overflow="fold")
+            drawn.add_column(
+                Text(one_line(header)), justify="left" if k < table.text_columns else "right", overflow="fold"
+            )
         for row in table.rows:
             drawn.add_row(*(Text(one_line(cell)) for cell in row))
         self.line()

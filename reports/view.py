@@ -28,10 +28,15 @@ def verdict(report: Report) -> tuple[str, str]:
     if report.exit_status == 1:
         failed = sum(row.failed for row in report.rows)
         cases = f", in {failed:,} of {counted(report.compared, 'case')}" if failed else ""
-        return "FAILED", f"{report.implementation} has {counted(len(report.failures), 'distinct failure')}{cases}.{early}"
+        return (
+            "FAILED",
+            f"{report.implementation} has {counted(len(report.failures), 'distinct failure')}{cases}.{early}",
+        )
     if report.command == "bench":
         missed = sum(not target.met for target in report.targets)
-        goals = f" {len(report.targets) - missed} of {counted(len(report.targets), 'target')} met." * bool(report.targets)
+        goals = f" {len(report.targets) - missed} of {counted(len(report.targets), 'target')} met." * bool(
+            report.targets
+        )
         return "MEASURED", f"{counted(len(report.measurements), 'measurement')}.{goals}{early}"
     known = sum(row.outcomes.get("known", 0) for row in report.rows)
     apart = f", apart from {counted(known, 'known failure')}" if known else ""
@@ -62,7 +67,10 @@ def _measurement_tables(report: Report) -> list[Table]:
                 seconds = statistics.median(each.seconds) if each.seconds else 0.0
                 names = [workload, job] if first is None else ["", ""]
                 first = seconds if first is None else first
-                work, size = "-" if each.work is None else f"{each.work:,}", byte_count(each.bytes) if each.bytes else "-"
+                work, size = (
+                    "-" if each.work is None else f"{each.work:,}",
+                    byte_count(each.bytes) if each.bytes else "-",
+                )
                 rows.append([*names, side, duration(seconds), ratio(first, seconds), work, size])
         tables.append(Table(title, ["workload", "job", "side", "time", "speed", "work", "memory"], rows, 3))
     return tables
@@ -102,14 +110,21 @@ def coverage_tables(report: Report) -> list[Table]:
         keys.setdefault(row.task, {}).update(row.keys)
     tables = [
         Table("Skipped", ["task", "reason", "cases"], skipped, 2),
-        Table("Keys compared", ["task", "keys"], [[task, ", ".join(found) or "none"] for task, found in keys.items()], 2),
+        Table(
+            "Keys compared", ["task", "keys"], [[task, ", ".join(found) or "none"] for task, found in keys.items()], 2
+        ),
     ]
     return [table for table in tables if table.rows]
 
 
 def work_table(report: Report) -> Table:
     rows = [
-        [row.task, row.source, side, *(f"{n:,}" for n in (w.visits, w.repeat_visits, w.peak_queue, w.steps, w.lanes_read))]
+        [
+            row.task,
+            row.source,
+            side,
+            *(f"{n:,}" for n in (w.visits, w.repeat_visits, w.peak_queue, w.steps, w.lanes_read)),
+        ]
         for row in report.rows
         for side, w in (("reference", row.reference.work), ("tested", row.tested.work))
         if w.total

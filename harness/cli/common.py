@@ -27,7 +27,9 @@ Only = Annotated[str | None, typer.Option(metavar="TASK[,TASK]", help="Some of d
 Seed = Annotated[int | None, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Random by default.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report.")]
 Timeout = Annotated[float, typer.Option(min=0.01, max=10**6, metavar="S", help="How long one small case may take.")]
-Workers = Annotated[str | None, typer.Option("-n", "--workers", metavar="WORKERS", help="A number, or auto for every core.")]
+Workers = Annotated[
+    str | None, typer.Option("-n", "--workers", metavar="WORKERS", help="A number, or auto for every core.")
+]
 
 
 def chosen(impl: str | None, command: str | None, timeout: float = 5.0) -> Choice:

@@ -60,7 +60,10 @@ def _answers(item: "Item") -> dict[str, Any]:
 
     if not item.module:
         case = item.case
-        return TASKS[case.task].to_request(case) | {"origin": item.origin, "answer": engine_side("optimized").ask(case).answer}
+        return TASKS[case.task].to_request(case) | {
+            "origin": item.origin,
+            "answer": engine_side("optimized").ask(case).answer,
+        }
     try:
         return analyze(item.module)
     except InputError as error:
@@ -75,11 +78,18 @@ def _show_changes(old: "Study", new: "Study", as_json: bool, most: int | None) -
 
     changes, terminal = changes_between(old, new), Terminal()
     if as_json:
-        print(json.dumps({c.title: {"came": [t.text for t in c.came], "went": [t.text for t in c.went]} for c in changes}))
+        print(
+            json.dumps({c.title: {"came": [t.text for t in c.came], "went": [t.text for t in c.went]} for c in changes})
+        )
         return
-    terminal.line(f"Conflicts are under the {new.ordering} ordering. {FLATTENED * (old.was_flattened or new.was_flattened)}")
+    terminal.line(
+        f"Conflicts are under the {new.ordering} ordering. {FLATTENED * (old.was_flattened or new.was_flattened)}"
+    )
     for title, before, after, came, went in changes:
-        terminal.line(f"\n{title.capitalize()}: {before:,} before, {after:,} after; {len(came):,} came, {len(went):,} went", "bold")
+        terminal.line(
+            f"\n{title.capitalize()}: {before:,} before, {after:,} after; {len(came):,} came, {len(went):,} went",
+            "bold",
+        )
         for sign, things, colour in (("+", came, "green"), ("-", went, "red")):
             for thing in things[:most]:
                 terminal.line(f"  {sign} {thing.text}", colour)
@@ -98,7 +108,9 @@ def _draw(study: "Study", computation: str | None, path: Path) -> None:
     svg = svg_of(dot) if path.suffix == ".svg" else None
     if path.suffix == ".svg" and svg is None:
         path = path.with_name(path.name + ".dot")
-        Terminal().line("Graphviz's `dot` is not installed (on Debian: `apt-get install graphviz`), so this is DOT text.")
+        Terminal().line(
+            "Graphviz's `dot` is not installed (on Debian: `apt-get install graphviz`), so this is DOT text."
+        )
     write_atomically(path, svg or dot)
     Terminal().line(f"The drawing is in {path}")
 
@@ -123,7 +135,9 @@ def _show(items: "list[Item]", ordering: Ordering | None, most: int | None) -> N
         elif isinstance(case := item.case, MaskCase):
             found = ", ".join(shuffles.classes(_answers(item)["answer"])) or "no class"
             size = f"vscale x {case.n}" if case.scalable else str(case.n)
-            rows.append(["line " + item.origin.rpartition(": line ")[2], size, shuffles.mask_text(case.states()[-1]), found])
+            rows.append(
+                ["line " + item.origin.rpartition(": line ")[2], size, shuffles.mask_text(case.states()[-1]), found]
+            )
     if rows:
         terminal.table(Table("Shuffles", ["where", "n", "mask", "classes"], rows, 4))
     elif not items:
@@ -132,11 +146,15 @@ def _show(items: "list[Item]", ordering: Ordering | None, most: int | None) -> N
 
 def analyze(
     file: File,
-    after: Annotated[Path | None, typer.Argument(metavar="[AFTER]", help="A second module, to say what changed.")] = None,
+    after: Annotated[
+        Path | None, typer.Argument(metavar="[AFTER]", help="A second module, to say what changed.")
+    ] = None,
     as_json: Json = False,
     ordering: OrderingOption = None,
     everything: Annotated[bool, typer.Option("--all", help=f"List everything, not the largest {_ROWS}.")] = False,
-    draw: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, coloured by buffer, as .svg or .dot.")] = None,
+    draw: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw it, coloured by buffer, as .svg or .dot.")
+    ] = None,
     computation: Annotated[str | None, typer.Option(metavar="NAME", help="Draw only this computation.")] = None,
     which: Which = None,
 ) -> None:
@@ -149,7 +167,11 @@ def analyze(
     most = None if everything else _ROWS
     if after:
         pair = [items[0], *_items(after, which, single=True)]
-        common = Ordering.sequential if all(item.module and item.module.is_scheduled for item in pair) else Ordering.dependency
+        common = (
+            Ordering.sequential
+            if all(item.module and item.module.is_scheduled for item in pair)
+            else Ordering.dependency
+        )
         _show_changes(_study(pair[0], ordering or common), _study(pair[1], ordering or common), as_json, most)
     elif draw:
         _draw(_study(items[0], ordering), computation, draw)
@@ -189,8 +211,12 @@ def explain(
 
 
 def mask(
-    lanes: Annotated[list[str], typer.Argument(metavar="MASK", help="0,5,2,7 or '<i32 0, i32 poison>'; u or -1 is poison.")],
-    n: Annotated[int | None, typer.Option("--n", "-n", help="Lanes in each operand. By default the mask's length.")] = None,
+    lanes: Annotated[
+        list[str], typer.Argument(metavar="MASK", help="0,5,2,7 or '<i32 0, i32 poison>'; u or -1 is poison.")
+    ],
+    n: Annotated[
+        int | None, typer.Option("--n", "-n", help="Lanes in each operand. By default the mask's length.")
+    ] = None,
     scalable: Annotated[bool, typer.Option("--scalable", help="The vectors are <vscale x N>.")] = False,
     undef: Annotated[list[int] | None, typer.Option(min=0, max=1, metavar="0|1", help="This operand is undef.")] = None,
     as_json: Json = False,

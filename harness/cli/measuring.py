@@ -1,3 +1,10 @@
-def bench()->None: pass
-def faults()->None: pass
-def hunt()->None: pass
+def bench() -> None:
+    pass
+
+
+def faults() -> None:
+    pass
+
+
+def hunt() -> None:
+    pass

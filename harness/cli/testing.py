@@ -6,7 +6,21 @@ from typing import Annotated
 
 import typer
 
-from .common import DEFAULT_OUT, Command, Impl, Only, Out, Seed, Timeout, Workers, chosen, finish, progress_bar, some_seed, worker_count
+from .common import (
+    DEFAULT_OUT,
+    Command,
+    Impl,
+    Only,
+    Out,
+    Seed,
+    Timeout,
+    Workers,
+    chosen,
+    finish,
+    progress_bar,
+    some_seed,
+    worker_count,
+)
 
 Examples = Annotated[int | None, typer.Option(min=0, metavar="N", help="How many cases for each task.")]
 ShrinkSeconds = Annotated[float, typer.Option(min=0, metavar="S", help="How long to shrink one failure.")]
@@ -34,11 +48,17 @@ def run(
     judge: Annotated[bool, typer.Option("--judge", help="Also check the answers by executing each case.")] = False,
     exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Sweep masks up to 5 and modules up to 3.")] = False,
     exhaustive_masks: Annotated[int, typer.Option(min=0, max=8, metavar="N", help="Sweep every mask up to N.")] = 0,
-    exhaustive_modules: Annotated[int, typer.Option(min=0, max=5, metavar="N", help="Sweep modules of N statements.")] = 0,
-    samples: Annotated[bool | None, typer.Option(help="Add the shipped JAX and clang output. On in a plain run.")] = None,
+    exhaustive_modules: Annotated[
+        int, typer.Option(min=0, max=5, metavar="N", help="Sweep modules of N statements.")
+    ] = 0,
+    samples: Annotated[
+        bool | None, typer.Option(help="Add the shipped JAX and clang output. On in a plain run.")
+    ] = None,
     shard: Annotated[str, typer.Option(metavar="K/N", help="Do one of N parts of the run.")] = "1/1",
     timeout: Timeout = 5.0,
-    reference_timeout: Annotated[float, typer.Option(min=0.01, max=10**6, metavar="S", help="Skip slower cases.")] = 60.0,
+    reference_timeout: Annotated[
+        float, typer.Option(min=0.01, max=10**6, metavar="S", help="Skip slower cases.")
+    ] = 60.0,
     shrink_seconds: ShrinkSeconds = 45.0,
     memory: Annotated[bool, typer.Option(help="Try earlier failures first; they are kept in .difftwin/.")] = True,
 ) -> None:
@@ -96,7 +116,9 @@ def reduce(
         str | None, typer.Option(metavar="CMD", help="Keep what makes this exit 0. The file is {}, or comes last.")
     ] = None,
     only: Only = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Standard output by default.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Standard output by default.")
+    ] = None,
     seconds: ShrinkSeconds = 600.0,
     timeout: Timeout = 30.0,
 ) -> None:

@@ -41,7 +41,12 @@ def _group(study: Study, values: Iterable[Value]) -> Thing:
     members = sorted(values, key=str)
     size = max(value.shape.byte_size for value in members)
     names = list(map(str, members))
-    return Thing(" ".join(names), tuple(sorted(_nature(study, v) for v in members)), f"{some_of(names)} ({byte_count(size)})", size)
+    return Thing(
+        " ".join(names),
+        tuple(sorted(_nature(study, v) for v in members)),
+        f"{some_of(names)} ({byte_count(size)})",
+        size,
+    )
 
 
 def _copies(study: Study) -> list[Thing]:
@@ -67,11 +72,15 @@ def _changes(title: str, old: list[Thing], new: list[Thing]) -> Changes:
     went, came = old, new
     for key in (lambda thing: thing.name, lambda thing: thing.nature):
         went, came = _unmatched(went, came, key), _unmatched(came, went, key)
-    return Changes(title, len(old), len(new), *(sorted(things, key=lambda t: (-t.size, t.name)) for things in (came, went)))
+    return Changes(
+        title, len(old), len(new), *(sorted(things, key=lambda t: (-t.size, t.name)) for things in (came, went))
+    )
 
 
 def changes_between(old: Study, new: Study) -> list[Changes]:
-    conflicts = [[_group(s, pair) for pair in itertools.islice(s.interference.conflicts(), _MOST_CONFLICTS)] for s in (old, new)]
+    conflicts = [
+        [_group(s, pair) for pair in itertools.islice(s.interference.conflicts(), _MOST_CONFLICTS)] for s in (old, new)
+    ]
     is_cut = _MOST_CONFLICTS in map(len, conflicts)
     return [
         _changes("copies", _copies(old), _copies(new)),

@@ -21,7 +21,9 @@ _WORDING = {
 
 
 def classes(answer: Answer) -> list[str]:
-    return [f"{key} ({_WORDING[key](answer[key])})" if key in _WORDING else key for key in PREDICATES if holds(answer[key])]
+    return [
+        f"{key} ({_WORDING[key](answer[key])})" if key in _WORDING else key for key in PREDICATES if holds(answer[key])
+    ]
 
 
 def mask_text(case: MaskCase, most: int = 16) -> str:
@@ -36,5 +38,7 @@ def lane_rows(case: MaskCase) -> Iterator[str]:
         part = case.mask[start : start + _LANES_IN_A_ROW]
         yield "lane  " + "".join(f"{start + k:>{width}}" for k in range(len(part)))
         yield "mask  " + "".join(f"{'u' if v == POISON else v:>{width}}" for v in part)
-        yield "takes " + "".join(f"{'-' if v == POISON else 'ab'[v // case.n] + str(v % case.n):>{width}}" for v in part)
+        yield "takes " + "".join(
+            f"{'-' if v == POISON else 'ab'[v // case.n] + str(v % case.n):>{width}}" for v in part
+        )
         yield ""

@@ -72,7 +72,9 @@ class Study:
             raise InputError(f"{excerpt(name)} could be {' or '.join(each.full_name for each in found[:5])}")
         index = tuple(map(int, digits.split(","))) if digits else ()
         if not found[0].shape.has_index(index):
-            raise InputError(f"{found[0].full_name} has the shape {excerpt(found[0].shape.text)}, with no index {{{digits}}}")
+            raise InputError(
+                f"{found[0].full_name} has the shape {excerpt(found[0].shape.text)}, with no index {{{digits}}}"
+            )
         return Position(found[0], index)
 
 

@@ -35,7 +35,10 @@ def tables(study: Study, most: int | None) -> list[Table]:
         Table(
             "Conflicts, one for each buffer",
             ["buffer", "value", "conflicts with", "size"],
-            [[number[study.buffers.buffer_of(a)], str(a), str(b), byte_count(a.shape.byte_size)] for a, b in study.witnesses],
+            [
+                [number[study.buffers.buffer_of(a)], str(a), str(b), byte_count(a.shape.byte_size)]
+                for a, b in study.witnesses
+            ],
             3,
         ),
         Table(
@@ -86,5 +89,7 @@ def drawing(study: Study, computation_name: str | None) -> str:
     shown, note = [each for computation in chosen for each in computation.instructions], ""
     if len(shown) > MOST_NODES:
         note = f"{MOST_NODES // 3} of {len(shown):,} instructions: those with conflicts or the largest shared buffers."
-        shown = sorted(shown, key=lambda each: (each not in marked, held.get(each, [len(study.shared)])[0]))[: MOST_NODES // 3]
+        shown = sorted(shown, key=lambda each: (each not in marked, held.get(each, [len(study.shared)])[0]))[
+            : MOST_NODES // 3
+        ]
     return instructions_dot(shown, held, marked, note)

@@ -45,7 +45,11 @@ def _shortest(
 
 def _abridged(lines: list[str]) -> list[str]:
     half = _LONGEST_CHAIN // 2
-    return lines if len(lines) <= _LONGEST_CHAIN else [*lines[:half], f"  ... {len(lines) - 2 * half:,} more steps", *lines[-half:]]
+    return (
+        lines
+        if len(lines) <= _LONGEST_CHAIN
+        else [*lines[:half], f"  ... {len(lines) - 2 * half:,} more steps", *lines[-half:]]
+    )
 
 
 class Explainer:
@@ -78,7 +82,9 @@ class Explainer:
         for value in values[:_MOST_SHOWN]:
             if value != position:
                 yield f"It {'holds' if len(values) == 1 else 'may hold'} the value {value}, which gets here through:"
-                yield from _abridged([f"  {step}  ({self._at(step.instruction)})" for step in self._route(value, position)])
+                yield from _abridged(
+                    [f"  {step}  ({self._at(step.instruction)})" for step in self._route(value, position)]
+                )
             if value in self.study.dataflow.phis():
                 inputs = {each for source in self._flow.sources(value) or () for each in self._held[source]} - {value}
                 yield f"{value} is a phi. It merges:"
@@ -189,7 +195,11 @@ class Explainer:
         yield from self.origin(position)
         yield ""
         yield from self.buffer(position)
-        if position.instruction in self.study.copies and position.shape.is_array and position.instruction.opcode != "copy-start":
+        if (
+            position.instruction in self.study.copies
+            and position.shape.is_array
+            and position.instruction.opcode != "copy-start"
+        ):
             yield ""
             yield from self.need_for_copy(position.instruction)
 

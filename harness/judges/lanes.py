@@ -18,7 +18,8 @@ def _shuffled(mask: Sequence[int], first: Lanes, second: Lanes) -> Lanes:
 def _looks_like(result: Lanes, *pictures: Lanes) -> bool:
     """A poison lane may be taken for anything."""
     return any(
-        len(result) == len(picture) and all(lane in (None, wanted) for lane, wanted in zip(result, picture, strict=True))
+        len(result) == len(picture)
+        and all(lane in (None, wanted) for lane, wanted in zip(result, picture, strict=True))
         for picture in pictures
     )
 
@@ -45,7 +46,9 @@ def _claims(case: MaskCase, answer: dict[str, Any]) -> Iterator[tuple[str, bool]
         "reverse": lambda: _looks_like(result, a[::-1], b[::-1]),
         "zero_elt_splat": lambda: _looks_like(result, a[:1] * n, b[:1] * n),
         "transpose": lambda: any(list(result[::2]) == a[t::2] and list(result[1::2]) == b[t::2] for t in (0, 1)),
-        "one_use_single_source": lambda: all(not any(block) or sorted(map(str, block)) == sorted(a) for block in blocks),
+        "one_use_single_source": lambda: all(
+            not any(block) or sorted(map(str, block)) == sorted(a) for block in blocks
+        ),
     }
     yield from ((key, is_true()) for key, is_true in pictures.items() if answer.get(key))
     if (start := answer.get("splice")) is not None:
@@ -72,4 +75,6 @@ def _claims(case: MaskCase, answer: dict[str, Any]) -> Iterator[tuple[str, bool]
 
 
 def judge_classes(case: MaskCase, answer: dict[str, Any]) -> list[str]:
-    return [f"{key}: the shuffled lanes are not what {answer[key]} says" for key, true in _claims(case, answer) if not true]
+    return [
+        f"{key}: the shuffled lanes are not what {answer[key]} says" for key, true in _claims(case, answer) if not true
+    ]

@@ -109,7 +109,9 @@ class _Machine:
             elif (passed := self._passed_on(each, inputs)) is not None:
                 values[each] = passed
             elif is_fused:
-                values[each] = self.run(each.called[0], inputs, True) if each.opcode == "fusion" else _compute(each, inputs)
+                values[each] = (
+                    self.run(each.called[0], inputs, True) if each.opcode == "fusion" else _compute(each, inputs)
+                )
             else:
                 values[each] = self._execute(each, inputs)
         return values[computation.root]

@@ -75,7 +75,11 @@ def _straight(instruction: Instruction, inputs: Sequence[Tagged], bitcast_define
         case "copy-done":
             return inputs[0].elements[0]
         case "all-gather-start" | "collective-permute-start":
-            sent = inputs[0] if len(inputs) == 1 or "slice_sizes" in instruction.attributes else Tagged(None, tuple(inputs))
+            sent = (
+                inputs[0]
+                if len(inputs) == 1 or "slice_sizes" in instruction.attributes
+                else Tagged(None, tuple(inputs))
+            )
             return _carrying(own if opcode == "all-gather-start" else _with(own, 0, _blank(sent)), shape, 0, sent)
         case "async-update":
             return _carrying(_carrying(own, shape, 0, inputs[0].elements[0]), shape, 1, inputs[0].elements[1])

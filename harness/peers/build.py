@@ -76,10 +76,20 @@ def _tensorflow(given: Path | None, say: Say) -> Path:
         say(f"Fetching the tensorflow-cpu {TENSORFLOW_VERSION} wheel (1.3 GB unpacked), which holds XLA.")
         partial = wheel.with_name(f"{wheel.name}.{os.getpid()}.partial")
         # Only its C++ is used, so the Python that the wheel was made for need not be this one.
-        options = ["--no-deps", "--no-compile", "--only-binary=:all:", "--python-version=3.11", "--target", str(partial)]
+        options = [
+            "--no-deps",
+            "--no-compile",
+            "--only-binary=:all:",
+            "--python-version=3.11",
+            "--target",
+            str(partial),
+        ]
         purpose = f"fetch XLA; install tensorflow-cpu=={TENSORFLOW_VERSION} yourself, and give its folder as --from"
         try:
-            _run([sys.executable, "-m", "pip", "install", "-q", *options, f"tensorflow-cpu=={TENSORFLOW_VERSION}"], purpose)
+            _run(
+                [sys.executable, "-m", "pip", "install", "-q", *options, f"tensorflow-cpu=={TENSORFLOW_VERSION}"],
+                purpose,
+            )
             partial.rename(wheel)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
@@ -137,7 +147,10 @@ def build_peer(name: str, source: Path | None = None, say: Say = print) -> Path:
         program.parent.mkdir(parents=True, exist_ok=True)
         flags, libraries = (_xla_flags if name == "xla" else _llvm_flags)(source, say)
         say("Compiling the adapter.")
-        _run([*compiler, "-w", *flags, str(_source(name)), "-o", str(partial), *libraries], f"build the adapter for {name}")
+        _run(
+            [*compiler, "-w", *flags, str(_source(name)), "-o", str(partial), *libraries],
+            f"build the adapter for {name}",
+        )
         partial.replace(program)
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror}; set DIFFTWIN_CACHE", str(program.parent)) from None

@@ -29,7 +29,9 @@ def causes_of(verdict: Verdict, tested: Side, listed: Collection[str]) -> list[s
     case, found = verdict.case, verdict.found.answer
     possible = [cause for cause in CAUSES if cause in listed or cause.partition(".")[0] == tested.name]
     if verdict.outcome == "crash" and isinstance(case, ModuleCase):
-        return [cause for cause in possible if cause in xla_model.ABORTS and xla_model.ABORTS[cause](case, verdict.detail)]
+        return [
+            cause for cause in possible if cause in xla_model.ABORTS and xla_model.ABORTS[cause](case, verdict.detail)
+        ]
     model: Callable[[Collection[str]], Answer]
     if isinstance(case, MaskCase):
         needed, model = [c for c in possible if c in llvm_model.WRONG_ANSWERS], lambda on: llvm_model.answer(case, on)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection
 from functools import cached_property
 
@@ -31,7 +32,9 @@ class _FirstBranchOnly(Flow):
 
     def callers(self, parameter: Instruction) -> list[CallSite]:
         sites = super().callers(parameter)
-        return [s for s in sites if s.caller.opcode != "conditional" or s.caller.called.index(parameter.parent) == s.slot]
+        return [
+            s for s in sites if s.caller.opcode != "conditional" or s.caller.called.index(parameter.parent) == s.slot
+        ]
 
 
 class _FirstUseOnly(Sharing):
@@ -91,7 +94,9 @@ def _aborts_on_mixed_callers(case: ModuleCase, message: str) -> bool:
 
 
 def _aborts_on_async_pair(case: ModuleCase, message: str) -> bool:
-    return isinstance(case, InterferenceCase) and "IsUserOf(operand)" in message and " async-" in message
+    user = re.search(r"IsUserOf\(operand\) user: %(\S+) =", message)
+    steps = {each.name for each in case.module.instructions() if each.opcode.startswith("async-")}
+    return isinstance(case, InterferenceCase) and user is not None and user[1] in steps
 
 
 ABORTS: dict[str, Callable[[ModuleCase, str], bool]] = {

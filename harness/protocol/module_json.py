@@ -84,5 +84,7 @@ def _instruction(each: Instruction) -> JsonInstruction:
 
 
 def module_json(module: Module) -> JsonModule:
-    computations = [JsonComputation(c.name, c.root.name, list(map(_instruction, c.instructions))) for c in module.computations]
+    computations = [
+        JsonComputation(c.name, c.root.name, list(map(_instruction, c.instructions))) for c in module.computations
+    ]
     return JsonModule(module.name, module.entry.name, module.is_scheduled, _aliases(module.aliases), computations)

@@ -37,7 +37,9 @@ class Process:
     def __init__(self, command: str) -> None:
         pipe = subprocess.PIPE
         # In a session of its own, it can be ended with its children, and a Ctrl-C reaches only us.
-        self._child = subprocess.Popen(command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+        self._child = subprocess.Popen(
+            command, shell=True, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
         assert self._child.stdin and self._child.stdout and self._child.stderr
         self._pipes = (self._child.stdin, self._child.stdout, self._child.stderr)
         self._in, self._out, self._err = (each.fileno() for each in self._pipes)
@@ -86,7 +88,9 @@ class Process:
             self._child.wait(1)
         status, unfinished = self._child.poll(), self._unfinished()
         self.kill()
-        return Broken("crash", ("the program closed its output" if status is None else _describe_exit(status)) + unfinished)
+        return Broken(
+            "crash", ("the program closed its output" if status is None else _describe_exit(status)) + unfinished
+        )
 
     def _unfinished(self) -> str:
         return f", after half a line: {excerpt(self._output[:200].decode('utf-8', 'replace'))}" if self._output else ""
@@ -107,7 +111,9 @@ class Process:
             searched = len(self._output)
             if searched > most_bytes:
                 self.kill()
-                raise Broken("protocol error", f"the reply goes on for more than {most_bytes >> 20} MiB without a newline")
+                raise Broken(
+                    "protocol error", f"the reply goes on for more than {most_bytes >> 20} MiB without a newline"
+                )
             if time.monotonic() > deadline:
                 self.kill()
                 raise Broken("timeout", f"no answer within {timeout:.3g} s{self._unfinished()}")

@@ -84,10 +84,14 @@ class ProgramSide(Side):
         if response.id != request["id"]:
             said = f" and the error {excerpt(response.error, 200)}" if response.error else ""
             raise Broken("protocol error", f"the reply has the wrong id{said}")
-        if [response.answer, response.unsupported or None, response.error].count(None) != 2 and response.unsupported != "":
+        if [response.answer, response.unsupported or None, response.error].count(
+            None
+        ) != 2 and response.unsupported != "":
             raise Broken("protocol error", "a reply must have exactly one of answer, unsupported and error")
         if surplus := self.process.take_surplus():
-            raise Broken("protocol error", f"more output follows the reply: {excerpt(surplus[:200].decode('utf-8', 'replace'))}")
+            raise Broken(
+                "protocol error", f"more output follows the reply: {excerpt(surplus[:200].decode('utf-8', 'replace'))}"
+            )
         return response
 
     def ask(self, case: Case, timeout: float | None = None) -> Reply:

@@ -54,7 +54,10 @@ def _try_task(name: str, examiner: Examiner) -> Iterator[Finding]:
             yield Finding(True, f"{name}, {title}: right" + (f"; not answered: {', '.join(absent)}" if absent else ""))
         else:
             lines = [f"{name}, {title}: {verdict.outcome}: {verdict.detail}".rstrip(": ")]
-            lines += [f"{d.key} {d.place}: expected {json.dumps(d.expected)}, found {json.dumps(d.found)}" for d in verdict.differences[:4]]
+            lines += [
+                f"{d.key} {d.place}: expected {json.dumps(d.expected)}, found {json.dumps(d.found)}"
+                for d in verdict.differences[:4]
+            ]
             lines += [f"request: {json.dumps({'op': name, 'id': 1} | task.to_request(case))}"]
             lines += [f"a right reply: {json.dumps({'id': 1, 'answer': verdict.expected.answer})}"]
             lines += [f"standard error: {line}" for line in verdict.found.stderr.splitlines()[-5:]]

@@ -10,17 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from difftwin.ir.errors import InputError
-from difftwin.ir.hlo.callgraph import CallGraph
 from difftwin.ir.hlo.module import Module
-from difftwin.ir.hlo.rewrite import flatten, make_names_unique
+from difftwin.ir.hlo.rewrite import make_names_unique
 from difftwin.reports.data import Report
 
 from ..sides import Side
 from ..tasks import TASKS
 from ..tasks.base import Case
-from ..tasks.modules import ModuleCase, ModuleTask
+from ..tasks.modules import ModuleTask
 from .examine import Examiner
-from .generation import generated_batch
+from .generation import generated_cases
 from .inputs import Item, list_files, module_cases, read_items
 from .memory import Memory
 from .plan import Plan
@@ -75,7 +74,9 @@ class Campaign:
             self._costly[case.task, outcome] += 1
             if self._costly[case.task, outcome] == _PATIENCE[outcome]:
                 self._tasks.remove(case.task)
-                self._note(f"The search on {case.task} was given up after {_PATIENCE[outcome]} cases ended in a {outcome}.")
+                self._note(
+                    f"The search on {case.task} was given up after {_PATIENCE[outcome]} cases ended in a {outcome}."
+                )
         if self._progress:
             self._progress(1, verdict.failed and outcome != "known")
         return outcome
@@ -87,7 +88,10 @@ class Campaign:
 
     def _recall(self, memory: Memory) -> None:
         for path, case in memory.recall():
-            if case.task in self._tasks and self.try_case(case, "remembered", "an earlier run") in ("agreed", "skipped"):
+            if case.task in self._tasks and self.try_case(case, "remembered", "an earlier run") in (
+                "agreed",
+                "skipped",
+            ):
                 memory.forget(path)
 
     def _cases_of(self, item: Item) -> Iterator[Case]:
@@ -130,25 +134,17 @@ class Campaign:
 
     def _generate(self) -> None:
         """The tasks take turns, so that a time limit starves none."""
-        plan, operations = self.plan, self._examiner.tested.operations
-        for number in itertools.count(plan.part, plan.parts):
-            batches = {}
-            for name in self._tasks:
-                task, wanted = TASKS[name], plan.examples_of(name)
-                size = task.batch_size if wanted is None else min(task.batch_size, -(-wanted // 4))
-                count = size if wanted is None else min(size, wanted - number * size)
-                if count > 0:
-                    batches[name] = generated_batch(task, plan.seed, number, count, operations)
-            if not batches:
-                return
-            while batches:
-                for name, batch in list(batches.items()):
-                    cases = list(itertools.islice(batch, TASKS[name].batch_size // 20))
-                    for case in cases:
-                        if name in self._tasks:
-                            self.try_case(case, "generated", f"seed {plan.seed}, batch {number}")
-                    if not cases or name not in self._tasks:
-                        del batches[name]
+        streams = {
+            name: generated_cases(TASKS[name], self.plan, self._examiner.tested.operations) for name in self._tasks
+        }
+        while streams:
+            for name, stream in list(streams.items()):
+                turn = list(itertools.islice(stream, TASKS[name].batch_size // 20))
+                for case, origin in turn:
+                    if name in self._tasks:
+                        self.try_case(case, "generated", origin)
+                if not turn or name not in self._tasks:
+                    del streams[name]
 
     def run(self, memory: Memory | None = None) -> None:
         try:

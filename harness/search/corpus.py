@@ -17,7 +17,9 @@ from .generation import seeded_case
 from .inputs import CORPUS_FORMAT, CORPUS_VERSION
 
 
-def corpus_lines(tasks: Sequence[str], examples: int, seed: int, operations: Operations, as_json: bool) -> Iterator[bytes]:
+def corpus_lines(
+    tasks: Sequence[str], examples: int, seed: int, operations: Operations, as_json: bool
+) -> Iterator[bytes]:
     """Only plain seeds are used, so the bytes depend on difftwin's version and not on Hypothesis's."""
     header = {"format": CORPUS_FORMAT, "version": CORPUS_VERSION, "protocol": VERSION, "difftwin": __version__}
     yield msgspec.json.encode(header | {"seed": seed, "tasks": tasks, "cases": examples * len(tasks)}) + b"\n"

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from difftwin.strategies.choices import Choices, SeededChoices, strategy_of
 
 from ..tasks.base import Case, Operations, Task
+from .plan import Plan
 
 T = TypeVar("T")
 
@@ -58,16 +60,26 @@ def seeded_case(task: Task[Any], seed: str, operations: Operations) -> Case:
     return case
 
 
-def generated_batch(task: Task[Any], seed: int, number: int, count: int, operations: Operations) -> Iterator[Case]:
-    """Every fourth case is Hypothesis's, which favours the small, the extreme and the repeated.
+def _batch(task: Task[Any], name: str, count: int, is_first: bool, operations: Operations) -> Iterator[Case]:
+    """The last quarter is Hypothesis's, which favours the small, the extreme and the repeated.
 
     The others come from the same generator on a plain seed, which is several times faster and spreads evenly.
     """
-    name = f"{seed} {task.name} {number}"
+    yield from (seeded_case(task, f"{name} {k}", operations) for k in range(count - count // 4))
     drawn: list[Case] = []
     if count >= 4:
-        explore(lambda choices: task.generate(choices, operations), drawn.append, name, count // 4 + bool(number))
-    # Hypothesis always starts with the simplest case, which only the first batch needs.
-    theirs = iter(drawn[bool(number) :])
-    for k in range(count):
-        yield (k % 4 == 0 and next(theirs, None)) or seeded_case(task, f"{name} {k}", operations)
+        # Hypothesis always starts with the simplest case, which only the first batch needs.
+        explore(lambda choices: task.generate(choices, operations), drawn.append, name, count // 4 + (not is_first))
+    yield from drawn[not is_first :]
+
+
+def generated_cases(task: Task[Any], plan: Plan, operations: Operations) -> Iterator[tuple[Case, str]]:
+    """The plan's share of a task's cases, each with where it comes from."""
+    wanted = plan.examples_of(task.name)
+    size = task.batch_size if wanted is None else min(task.batch_size, -(-wanted // 4))
+    for number in itertools.count(plan.part, plan.parts):
+        count = size if wanted is None else min(size, wanted - number * size)
+        if count <= 0:
+            return
+        for case in _batch(task, f"{plan.seed} {task.name} {number}", count, number == 0, operations):
+            yield case, f"seed {plan.seed}, batch {number}"

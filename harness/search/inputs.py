@@ -11,9 +11,9 @@ from typing import Any
 from difftwin.ir.errors import InputError
 from difftwin.ir.files import read_text
 from difftwin.ir.hlo.callgraph import CallGraph
-from difftwin.ir.hlo.rewrite import flatten
 from difftwin.ir.hlo.module import Module
 from difftwin.ir.hlo.reader import hlo_spans, parse_modules
+from difftwin.ir.hlo.rewrite import flatten
 from difftwin.ir.json_lines import read_objects, wrong_field
 from difftwin.ir.masks.ll import looks_like_ll, parse_ll
 
@@ -71,7 +71,9 @@ def list_files(paths: Sequence[Path]) -> Listing:
             listing.files.append(path)
             listing.named.add(path)
             continue
-        for folder, folders, names in os.walk(path, onerror=lambda e: listing.errors.append(f"{e.filename}: {e.strerror}")):
+        for folder, folders, names in os.walk(
+            path, onerror=lambda e: listing.errors.append(f"{e.filename}: {e.strerror}")
+        ):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
             for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
                 if _suffix(file) in _KINDS or (_suffix(file) == ".txt" and _is_hlo_dump(file)):
@@ -130,7 +132,9 @@ def read_items(path: Path) -> Iterator[Item | InputError]:
             modules = parse_modules(text, name)
             yield from (Item(m, name if len(modules) == 1 else f"{name}: module {k}") for k, m in enumerate(modules, 1))
         elif looks_like_ll(text):
-            yield from [Item(case, f"{name}: line {line}, in @{function}") for case, function, line in parse_ll(text, name)]
+            yield from [
+                Item(case, f"{name}: line {line}, in @{function}") for case, function, line in parse_ll(text, name)
+            ]
         else:
             raise InputError("this is not LLVM assembly: it has no definition and no declaration", name, 1, 1)
     except InputError as error:

@@ -72,7 +72,9 @@ def load_known(source: str | Path) -> list[Entry]:
     try:
         fields = tomllib.loads(text)
         if isinstance(fields.get("version"), int) and fields["version"] > VERSION:
-            raise InputError(f"the list has version {fields['version']}, which is newer than this difftwin's {VERSION}", file)
+            raise InputError(
+                f"the list has version {fields['version']}, which is newer than this difftwin's {VERSION}", file
+            )
         entries = msgspec.convert(fields, _File).known
     except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:
         raise InputError(f"this is not a known-failures list: {error}", file) from None
@@ -100,7 +102,9 @@ def _toml(value: Any) -> str:
 def entry_for(failure: Failure) -> Entry:
     cause = failure.symptom if failure.symptom in CAUSES else None
     kind = {} if cause else {"outcome": failure.outcome, "symptom": failure.symptom, "traits": failure.traits}
-    return msgspec.convert({"name": failure.name, "task": failure.task, "case": failure.request, "cause": cause} | kind, Entry)
+    return msgspec.convert(
+        {"name": failure.name, "task": failure.task, "case": failure.request, "cause": cause} | kind, Entry
+    )
 
 
 def entries_text(entries: Sequence[Entry]) -> str:
@@ -108,7 +112,11 @@ def entries_text(entries: Sequence[Entry]) -> str:
     for entry in entries:
         fields = msgspec.to_builtins(entry)
         case = fields.pop("case")
-        lines += ["", "[[known]]", *(f"{key} = {_toml(value)}" for key, value in fields.items() if value or key == "reason")]
+        lines += [
+            "",
+            "[[known]]",
+            *(f"{key} = {_toml(value)}" for key, value in fields.items() if value or key == "reason"),
+        ]
         lines += ["[known.case]", *(f"{key} = {_toml(value)}" for key, value in case.items())]
     return "\n".join(lines) + "\n"
 

@@ -73,7 +73,9 @@ def reduce_by_command(module: Module, file: str, test: str, timeout: float, seco
         def passes(candidate: Module) -> bool:
             path.write_text(str(candidate), encoding="utf-8")
             null = subprocess.DEVNULL
-            with subprocess.Popen(command, shell=True, stdin=null, stdout=null, stderr=null, start_new_session=True) as child:
+            with subprocess.Popen(
+                command, shell=True, stdin=null, stdout=null, stderr=null, start_new_session=True
+            ) as child:
                 try:
                     return child.wait(timeout) == 0
                 except subprocess.TimeoutExpired:

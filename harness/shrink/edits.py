@@ -35,7 +35,7 @@ def substitute(computation: Computation, replacements: Mapping[Instruction, list
     computation.set_instructions(list(kept))
 
 
-def leaf(name: str, shape: Shape) -> list[Instruction]:
+def leaf(shape: Shape) -> list[Instruction]:
     """Instructions that make a value of this shape out of nothing. The last is the value."""
     made: dict[Shape, Instruction] = {}
 
@@ -43,7 +43,7 @@ def leaf(name: str, shape: Shape) -> list[Instruction]:
         if wanted not in made:
             operands = [make(element) for element in wanted.elements]
             opcode = "tuple" if wanted.is_tuple else "constant" if wanted.is_array else "after-all"
-            made[wanted] = Instruction(name, opcode, wanted, operands)
+            made[wanted] = Instruction(opcode, opcode, wanted, operands)
             made[wanted].literal = literal_of(wanted) if wanted.is_array else ""
         return made[wanted]
 
@@ -67,10 +67,10 @@ def cut(module: Module, chosen: Collection[Instruction], cascade: bool) -> None:
             elif each.opcode == "constant" or each.opcode.endswith(FIRST_HALVES):
                 continue
             elif computation is module.entry and each.shape.is_tuple:
-                replacements[each] = [Instruction(each.name, "parameter", each.shape)]
+                replacements[each] = [Instruction("p", "parameter", each.shape)]
                 replacements[each][0].number, parameters = parameters, parameters + 1
             else:
-                replacements[each] = leaf(each.name, each.shape)
+                replacements[each] = leaf(each.shape)
             readers.subtract(each.operands)
             orphans.update(o for o in each.operands if cascade or o.opcode.endswith(FIRST_HALVES))
         substitute(computation, replacements)
@@ -108,7 +108,7 @@ def make_plain(instruction: Instruction, operand: int) -> None:
     source = instruction.operands[operand]
     if instruction.shape.is_array and source.shape.is_array and instruction.shape.element_type != "pred":
         instruction.opcode, instruction.operands, instruction.attributes = "negate", [source], NO_ATTRIBUTES
-        instruction.called, instruction.roles = (), ()
+        instruction.name, instruction.called, instruction.roles = "negate", (), ()
 
 
 def inline(caller: Instruction, slot: int) -> None:
@@ -128,7 +128,7 @@ def drop_branch(conditional: Instruction, slot: int) -> None:
     operands = [operand for k, operand in enumerate(conditional.operands) if k != slot + 1]
     conditional.called = conditional.called[:slot] + conditional.called[slot + 1 :]
     conditional.roles = ("branch_computations",) * len(conditional.called)
-    new = leaf("index", S32) if operands[0].shape.element_type == "pred" else []
+    new = leaf(S32) if operands[0].shape.element_type == "pred" else []
     conditional.operands = new + operands[len(new) :]
     substitute(conditional.parent, {conditional: [*new, conditional]})
 
@@ -146,7 +146,7 @@ def drop_parameters(module: Module, computation: Computation, unwanted: Callable
     if computation is module.entry:
         aliases = [alias for alias in module.aliases if alias.input_number in kept]
         module.aliases = [alias._replace(input_number=kept.index(alias.input_number)) for alias in aliases]
-    substitute(computation, {p: leaf(p.name, p.shape) if p in read else [] for p in gone})
+    substitute(computation, {p: leaf(p.shape) if p in read else [] for p in gone})
     for number, parameter in enumerate(computation.parameters):
         parameter.number = number
 
@@ -172,5 +172,7 @@ def prune_fusions(module: Module) -> None:
         for each in reversed(body.instructions):
             needed.update(each.operands if each in needed else ())
         if len(needed) < len(body.instructions):
-            substitute(body, {each: [] for each in body.instructions if each not in needed and each not in body.parameters})
+            substitute(
+                body, {each: [] for each in body.instructions if each not in needed and each not in body.parameters}
+            )
             drop_parameters(module, body, lambda parameter: parameter not in needed)  # noqa: B023

@@ -165,7 +165,7 @@ def _make_root(module: Module, root: Instruction) -> None:
 def _feed_leaf(module: Module, user: Instruction, number: int) -> None:
     """Gives one operand a leaf of its own, so that the old one may go."""
     old = user.operands[number]
-    new = edits.leaf(old.name, old.shape)
+    new = edits.leaf(old.shape)
     user.operands = [*user.operands[:number], new[-1], *user.operands[number + 1 :]]
     edits.substitute(user.parent, {user: [*new, user]})
     if not any(old in each.operands for each in user.parent.instructions):

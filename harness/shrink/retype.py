@@ -104,7 +104,7 @@ def narrow(module: Module, holder: Instruction, index: tuple[int, ...], dropped:
                 replacements[each] = each.operands[0] if unwrap else [each]
             elif each.opcode == "get-tuple-element" and types[each.operands[0]].find() is target:
                 if each.number in dropped:
-                    replacements[each] = leaf(each.name, each.shape) if each in read else []
+                    replacements[each] = leaf(each.shape) if each in read else []
                 else:
                     each.number = kept.index(each.number)
                     replacements[each] = each.operands[0] if unwrap else [each]
@@ -119,7 +119,7 @@ def reshape(module: Module, holder: Instruction, shape: Shape) -> None:
     makers = [each for each, own in types.items() if own.find() is target and each.opcode in ("tuple", "after-all")]
     _apply(module, types)
     for maker in makers:
-        substitute(maker.parent, {maker: leaf(maker.name, shape)})
+        substitute(maker.parent, {maker: leaf(shape)})
 
 
 def _apply(module: Module, types: dict[Instruction, _Type]) -> None:

@@ -10,4 +10,6 @@ from .dataflow import DataflowTask
 from .interference import InterferenceTask
 from .mask import MaskTask
 
-TASKS: dict[str, Task[Any]] = {task.name: task for task in (DataflowTask(), AliasTask(), InterferenceTask(), MaskTask())}
+TASKS: dict[str, Task[Any]] = {
+    task.name: task for task in (DataflowTask(), AliasTask(), InterferenceTask(), MaskTask())
+}

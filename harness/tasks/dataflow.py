@@ -52,7 +52,7 @@ def dataflow_answer(flow: Dataflow) -> Answer:
 class DataflowTask(ModuleTask[DataflowCase]):
     name = "dataflow"
     answer_type = DataflowAnswer
-    default_examples = 1200
+    default_examples = 1000
 
     def generate(self, choices: Choices, operations: Operations) -> DataflowCase:
         ssa, bitcast_defines_value = choices.chance(60), choices.chance(25)

@@ -54,7 +54,9 @@ class InterferenceTask(ModuleTask[InterferenceCase]):
         always = ["schedule"] if sequential else []
         size = choices.pick([12, 20, 30, 30, 40, 70])
         module = generate_module(choices, size=size, always=always, never=["shared_callees"], operations=operations)
-        return InterferenceCase(module, "sequential" if sequential else "dependency", all_pairs and _is_small(module, 70))
+        return InterferenceCase(
+            module, "sequential" if sequential else "dependency", all_pairs and _is_small(module, 70)
+        )
 
     def cases_of(self, module: Module) -> list[InterferenceCase]:
         orderings: list[OrderingName] = ["dependency", "sequential"] if module.is_scheduled else ["dependency"]

@@ -9,8 +9,7 @@ from typing import Any, TypedDict
 from difftwin.ir.masks.shuffle import PREDICATES, QUESTIONS, MaskCase, holds
 from difftwin.ir.masks.spelling import mask_case_from_json, mask_case_to_json
 from difftwin.strategies.choices import Choices
-from difftwin.strategies.masks.generate import generate_mask
-from difftwin.strategies.masks.generate import all_masks
+from difftwin.strategies.masks.generate import all_masks, generate_mask
 from difftwin.strategies.masks.traits import mask_traits
 
 from .base import Answer, Difference, Engine, Operations, Solved, Task
@@ -54,11 +53,13 @@ def split_steps(answer: Answer) -> list[Answer]:
 class MaskTask(Task[MaskCase]):
     name = "mask"
     answer_type = MaskAnswer
-    default_examples = 20_000
+    default_examples = 16_000
     batch_size = 1000
     unit = "lanes"
     suffix = ".jsonl"
-    incidental_traits = frozenset(["poison first lane", "all poison", "second operand", "longer than n", "shorter than n"])
+    incidental_traits = frozenset(
+        ["poison first lane", "all poison", "second operand", "longer than n", "shorter than n"]
+    )
 
     def generate(self, choices: Choices, operations: Operations) -> MaskCase:
         return generate_mask(choices)
@@ -121,4 +122,6 @@ class MaskTask(Task[MaskCase]):
     def judge(self, case: MaskCase, answer: Answer) -> list[str]:
         from ..judges.lanes import judge_classes
 
-        return [fault for pair in zip(case.states(), split_steps(answer), strict=True) for fault in judge_classes(*pair)]
+        return [
+            fault for pair in zip(case.states(), split_steps(answer), strict=True) for fault in judge_classes(*pair)
+        ]

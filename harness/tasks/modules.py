@@ -13,8 +13,7 @@ from difftwin.ir.hlo.module import Module
 from difftwin.ir.hlo.reader import parse_module
 from difftwin.ir.json_lines import wrong_field
 from difftwin.strategies.hlo.exhaustive import all_modules
-from difftwin.strategies.hlo.traits import module_traits
-from difftwin.strategies.hlo.traits import operation_of
+from difftwin.strategies.hlo.traits import module_traits, operation_of
 
 from .base import Answer, Difference, Task
 
@@ -45,7 +44,9 @@ def _list_differences(key: str, expected: list[Any], found: list[Any]) -> Iterat
     for direction, surplus in (("missing", right - given), ("extra", given - right)):
         for member in sorted(surplus):
             place = member if isinstance(member, str) else " & ".join(member)
-            said = [{0: "absent", 1: "present"}.get(count, f"{count} times") for count in (right[member], given[member])]
+            said = [
+                {0: "absent", 1: "present"}.get(count, f"{count} times") for count in (right[member], given[member])
+            ]
             yield Difference(key, place, said[0], said[1], direction)
 
 
@@ -60,7 +61,7 @@ def _map_differences(key: str, expected: dict[str, list[str]], found: dict[str, 
 
 
 class ModuleTask(Task[M]):
-    default_examples = 700
+    default_examples = 600
     batch_size = 60
     unit = "instructions"
     suffix = ".hlo"

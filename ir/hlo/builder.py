@@ -1,10 +1,10 @@
 """Builds modules in code, inferring shapes and inventing names.
 
-    m = ModuleBuilder()
-    main = m.computation("main")
-    x = main.parameter("f32[4]")
-    main.tuple(x, main.op("negate", x))
-    module = m.build()
+m = ModuleBuilder()
+main = m.computation("main")
+x = main.parameter("f32[4]")
+main.tuple(x, main.op("negate", x))
+module = m.build()
 """
 
 from __future__ import annotations

@@ -20,7 +20,9 @@ _LANDMARK = re.compile(
 )
 _TOKEN = re.compile(rf"(?:\s++|{_COMMENT})*+([%@!]?{_NAME}(?:\+\d+)?|\S|\Z)")
 _FUNCTION = re.compile(rf"@({_NAME})")
-_LOOKS_LIKE_LL = re.compile(r"^[ \t]*(?:define |declare |target |source_filename|; ModuleID|[%@].* = )|shufflevector", re.M)
+_LOOKS_LIKE_LL = re.compile(
+    r"^[ \t]*(?:define |declare |target |source_filename|; ModuleID|[%@].* = )|shufflevector", re.M
+)
 _OPENERS, _CLOSERS = frozenset("<([{"), frozenset(">)]}")
 _HOLES = ("undef", "poison")
 _FOLDED: dict[str, Callable[[int, int], int]] = {

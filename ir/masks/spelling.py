@@ -29,7 +29,9 @@ def _edit(fields: object) -> Edit:
             return Commute()
         if fields.keys() - {"undef"} == {"set_operand"} and type(fields["set_operand"]) is int:
             return SetOperand(fields["set_operand"], flag(fields, "undef"))
-    raise wrong_field("edits", 'a list of {"set_mask":[...]}, {"commute":true} or {"set_operand":0,"undef":true}', fields)
+    raise wrong_field(
+        "edits", 'a list of {"set_mask":[...]}, {"commute":true} or {"set_operand":0,"undef":true}', fields
+    )
 
 
 def mask_case_from_json(fields: Mapping[str, Any]) -> MaskCase:

@@ -20,7 +20,7 @@ class NumberedBuffers(Buffers):
     def __init__(self, module: Module) -> None:
         self.dataflow = flow = NumberedDataflow(module, ssa=True, bitcast_defines_value=False)
         self.work = dataclasses.replace(flow.work)
-        self.overwrites = overwrites(flow.graph.first)
+        self.overwrites = overwrites(flow.graph.instructions)
         # Each value points straight at the list of its buffer's members, and the shorter list moves on a union.
         members: dict[int, list[int]] = {}
         for a, b in self._joined_values(module):
@@ -58,7 +58,10 @@ class NumberedBuffers(Buffers):
             yield results, [node[first[instruction.operands[number]] + offset] for _, number, offset in pairs]
         for output, number, index, _ in module.aliases:
             root, parameter = module.entry.root, module.entry.parameters[number]
-            yield [node[first[root] + root.shape.offset(output)]], [node[first[parameter] + parameter.shape.offset(index)]]
+            yield (
+                [node[first[root] + root.shape.offset(output)]],
+                [node[first[parameter] + parameter.shape.offset(index)]],
+            )
 
     def _joined_values(self, module: Module) -> Iterator[tuple[int, int]]:
         label, sets = self.dataflow.label, self.dataflow.sets

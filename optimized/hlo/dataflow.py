@@ -73,14 +73,16 @@ class NumberedDataflow(Dataflow):
                     indices = operand.shape.indices
                     for k in range(len(indices) if reads is None or returned else reads):
                         for value in held(first[operand] + k):
-                            if (wanted is None or value in wanted) and (reads is None or k < reads or value in returned):
+                            if (wanted is None or value in wanted) and (
+                                reads is None or k < reads or value in returned
+                            ):
                                 uses.setdefault(value, []).append(Use(user, number, indices[k]))
         return uses
 
     @cached_property
     def spelled(self) -> list[Position]:
         """The position that each number stands for."""
-        return [Position(each, index) for each in self.graph.first for index in each.shape.indices]
+        return [Position(each, index) for each in self.graph.instructions for index in each.shape.indices]
 
     @cached_property
     def _value_sets(self) -> dict[Position, Collection[Value]]:

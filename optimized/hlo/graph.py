@@ -9,6 +9,7 @@ and parameters, whose inputs come later in the text.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 from difftwin.ir.errors import Unsupported
 from difftwin.ir.hlo.module import Computation, Instruction, Module
@@ -21,64 +22,55 @@ _RUNS_CALLEES = frozenset(["while", "conditional", "call", "async-start"])
 
 class Graph:
     def __init__(self, module: Module, bitcast_defines_value: bool) -> None:
-        self.first: dict[Instruction, int] = {}
+        self.instructions = listed = [each for computation in module.computations for each in computation.instructions]
+        *starts, total = accumulate([each.shape.count for each in listed], initial=0)
+        self.first = first = dict(zip(listed, starts, strict=True))
         """The number of each instruction's first position."""
-        self.node: list[int] = []
+        # Every position starts as its own node, so an instruction that only defines values costs nothing more.
+        self.node = list(range(total))
         self.merges: dict[int, Sequence[int]] = {}
         """The inputs of each join that is a phi in SSA form."""
         self.unions: dict[int, Sequence[int]] = {}
         """The inputs of each other join."""
-        self.callers: list[Instruction] = []
-        first, node = self.first, self.node
+        self.callers = [each for each in listed if each.called]
         rules = _RULES if bitcast_defines_value else _RULES | {"bitcast": Graph._forward}
-        for computation in module.computations:
-            for instruction in computation.instructions:
-                first[instruction] = here = len(node)
-                if instruction.called:
-                    self.callers.append(instruction)
-                if instruction.opcode in rules:
-                    rules[instruction.opcode](self, instruction, here)
-                elif instruction.shape.count == 1:
-                    node.append(here)
-                else:
-                    node += range(here, here + instruction.shape.count)
+        for each in [each for each in listed if each.opcode in rules]:
+            rules[each.opcode](self, each, first[each])
         self._connect_callees()
 
     def nodes(self, instruction: Instruction) -> list[int]:
         start = self.first[instruction]
         return self.node[start : start + instruction.shape.count]
 
-    def _own(self, instruction: Instruction, here: int) -> None:
-        self.node += range(here, here + instruction.shape.count)
+    def _put(self, at: int, nodes: list[int]) -> None:
+        self.node[at : at + len(nodes)] = nodes
 
     def _forward(self, instruction: Instruction, here: int) -> None:
-        self.node += self.nodes(instruction.operands[0])
+        self._put(here, self.nodes(instruction.operands[0]))
 
     def _element(self, instruction: Instruction, here: int) -> None:
-        operand = instruction.operands[0]
+        operand, count = instruction.operands[0], instruction.shape.count
         start = self.first[operand] + operand.shape.starts[instruction.number]
-        self.node += self.node[start : start + instruction.shape.count]
+        self.node[here : here + count] = self.node[start : start + count]
 
     def _tuple(self, instruction: Instruction, here: int) -> None:
         node, first = self.node, self.first
-        node.append(here)
-        for operand in instruction.operands:
-            start = first[operand]
-            node += node[start : start + operand.shape.count]
+        if instruction.shape.nesting == 1:  # Most tuples are flat, and then no slice is needed for each element.
+            self._put(here + 1, [node[first[operand]] for operand in instruction.operands])
+        else:
+            self._put(here + 1, [each for operand in instruction.operands for each in self.nodes(operand)])
 
     def _copy(self, instruction: Instruction, here: int) -> None:
-        self.node.append(here)
         if instruction.shape.count > 1:
-            self.node += self.nodes(instruction.operands[0])[1:]
+            self._put(here + 1, self.nodes(instruction.operands[0])[1:])
 
     def _select(self, instruction: Instruction, here: int) -> None:
-        self._own(instruction, here)
         if instruction.shape.count > 1:
             choices = zip(*[self.nodes(operand)[1:] for operand in instruction.operands[1:]], strict=True)
             self.unions.update(enumerate(choices, here + 1))
 
     def _call(self, instruction: Instruction, here: int) -> None:
-        self.node += self.nodes(instruction.called[0].root)
+        self._put(here, self.nodes(instruction.called[0].root))
 
     def _take_leaves(self, instruction: Instruction, at: int, source: Instruction, source_at: int, count: int) -> None:
         """Forwards the leaves among `count` positions, from `source_at` of `source` to `at` of `instruction`."""
@@ -88,12 +80,10 @@ class Graph:
                 self.node[here + k] = self.node[there + k]
 
     def _start(self, instruction: Instruction, here: int) -> None:
-        self._own(instruction, here)
         operands = instruction.operands[:1] if "slice_sizes" in instruction.attributes else instruction.operands
         at = 2 if instruction.opcode == "async-start" or len(operands) > 1 else 1
         if instruction.opcode == "collective-permute-start":
-            count = instruction.shape.elements[0].count
-            self.node[here + 1 : here + 1 + count] = [NOTHING] * count
+            self._put(here + 1, [NOTHING] * instruction.shape.elements[0].count)
         for operand in operands:
             self._take_leaves(instruction, at, operand, 0, operand.shape.count)
             at += operand.shape.count
@@ -102,30 +92,26 @@ class Graph:
             self._take_leaves(instruction, at, root, 0, root.shape.count)
 
     def _update(self, instruction: Instruction, here: int) -> None:
-        self._own(instruction, here)
         inputs, result = instruction.shape.elements[:2]
         self._take_leaves(instruction, 1, instruction.operands[0], 1, inputs.count + result.count)
 
     def _done(self, instruction: Instruction, here: int) -> None:
-        self._own(instruction, here)
         start = instruction.operands[0]
         self._take_leaves(instruction, 0, start, start.shape.starts[1], instruction.shape.count)
 
     def _send(self, instruction: Instruction, here: int) -> None:
-        data = self.nodes(instruction.operands[0])
-        self.node += [here, *data, here + len(data) + 1, here + len(data) + 2]
+        self._put(here + 1, self.nodes(instruction.operands[0]))
 
     def _recv_done(self, instruction: Instruction, here: int) -> None:
-        count = instruction.shape.elements[0].count
-        self.node += [here, *self.nodes(instruction.operands[0])[1 : 1 + count], here + count + 1]
+        self._put(here + 1, self.nodes(instruction.operands[0])[1 : 1 + instruction.shape.elements[0].count])
 
     def _copy_start(self, instruction: Instruction, here: int) -> None:
         data = self.nodes(instruction.operands[0])
         inside = [NOTHING] * (len(data) - 1)
-        self.node += [here, here + 1, *inside, data[0], *inside, here + 2 * len(data) + 1]
+        self._put(here + 2, [*inside, data[0], *inside])
 
     def _copy_done(self, instruction: Instruction, here: int) -> None:
-        self.node += [self.nodes(instruction.operands[0])[1], *[NOTHING] * (instruction.shape.count - 1)]
+        self._put(here, [self.nodes(instruction.operands[0])[1], *[NOTHING] * (instruction.shape.count - 1)])
 
     def _connect_callees(self) -> None:
         """Goes from callers to callees, so that it is known which computations are inside a fusion or a reducer."""

@@ -64,10 +64,10 @@ def overwrites(instructions: Iterable[Instruction]) -> dict[Instruction, list[Ov
                 pairs.append((offset, source[0].number, source[1]))
         return pairs
 
-    for instruction in instructions:
+    for instruction in [
+        i for i in instructions if i.opcode in _IN_PLACE or "output_to_operand_aliasing" in i.attributes
+    ]:
         opcode = instruction.opcode
-        if opcode not in _IN_PLACE and "output_to_operand_aliasing" not in instruction.attributes:
-            continue
         if opcode == "fusion":
             own = of_fusion(instruction) if instruction.called[0] in updating else []
         else:

@@ -93,7 +93,9 @@ class Timeline:
     def clock(self, module: Module) -> dict[Instruction, int]:
         """Numbers the instructions in an order in which they could finish."""
         finished: dict[Instruction, int] = {}
-        stack = [(each, False) for c in module.computations if c not in self.caller for each in reversed(c.instructions)]
+        stack = [
+            (each, False) for c in module.computations if c not in self.caller for each in reversed(c.instructions)
+        ]
         while stack:
             instruction, callees_done = stack.pop()
             if callees_done or not instruction.called:

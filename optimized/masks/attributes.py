@@ -40,7 +40,9 @@ def _insert(n: int, places: list[int], values: list[int]) -> int:
         lo, hi = places[first], places[last]
         if last - first + 1 == len(other) and values[first] == n - base:
             offsets = list(map(sub, values, places))
-            if set(offsets[first : last + 1]) == {n - base - lo} and set(offsets[:first] + offsets[last + 1 :]) == {base}:
+            if set(offsets[first : last + 1]) == {n - base - lo} and set(offsets[:first] + offsets[last + 1 :]) == {
+                base
+            }:
                 return INSERT | (hi - lo + 1) << COUNT_AT | lo << INDEX_AT
     return 0
 

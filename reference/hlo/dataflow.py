@@ -72,7 +72,9 @@ def incoming(position: Position, flow: Flow, held: ValueSets) -> set[Value]:
     return {position} if sources is None else {value for source in sources for value in held[source]}
 
 
-def affected(instruction: Instruction, users: Mapping[Instruction, list[Instruction]], flow: Flow) -> Iterator[Instruction]:
+def affected(
+    instruction: Instruction, users: Mapping[Instruction, list[Instruction]], flow: Flow
+) -> Iterator[Instruction]:
     """The instructions to visit again when the value sets of `instruction` have changed."""
     for user in users[instruction]:
         yield user

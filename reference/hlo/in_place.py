@@ -20,7 +20,9 @@ def _built_in(instruction: Instruction) -> list[Alias]:
             return _operand_by_operand(count)
         case "collective-permute" | "collective-permute-start" if "slice_sizes" in instruction.attributes:
             prefix = (1,) if instruction.opcode == "collective-permute-start" else ()
-            return [Alias(prefix + index, 1, index) for index in instruction.operands[1].shape.indices if len(index) < 2]
+            return [
+                Alias(prefix + index, 1, index) for index in instruction.operands[1].shape.indices if len(index) < 2
+            ]
     return []
 
 

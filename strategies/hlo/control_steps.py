@@ -98,7 +98,9 @@ def conditional(scope: Scope) -> None:
         if k:
             like_first = scope.choices.below(3)
             first = operands[0]
-            operands.append(first if like_first == 0 else scope.new(first.shape) if like_first == 1 else _argument(scope))
+            operands.append(
+                first if like_first == 0 else scope.new(first.shape) if like_first == 1 else _argument(scope)
+            )
         branch = _reused(scope, [operands[k].shape], result)
         if branch is None:
             inside = scope.inner("branch", operands[k].shape)

@@ -71,7 +71,9 @@ def all_modules(size: int) -> Iterator[Module]:
     """Smallest first."""
     level: list[tuple[list[Statement], list[bool]]] = [([], [False])]
     for length in range(1, size + 1):
-        longer = (([*program, new], [*is_pair, pair]) for program, is_pair in level for new, pair in _statements(is_pair))
+        longer = (
+            ([*program, new], [*is_pair, pair]) for program, is_pair in level for new, pair in _statements(is_pair)
+        )
         if length < size:
             level = list(longer)
         yield from (_build(program) for program, _ in (level if length < size else longer))

@@ -128,7 +128,9 @@ def generate_module(
     operations: Collection[str] | None = None,
 ) -> Module:
     """See `difftwin.strategies.modules`."""
-    features = {name for name, percent in FEATURES.items() if name not in never and (name in always or choices.chance(percent))}
+    features = {
+        name for name, percent in FEATURES.items() if name not in never and (name in always or choices.chance(percent))
+    }
     plan = Plan(choices, features, operations, size or choices.pick(_SIZES))
     if not plan.allows("tuple", "get-tuple-element"):
         features.discard("tuples")
@@ -141,7 +143,9 @@ def generate_module(
     main = Scope(plan, "main", [plan.any_shape() for _ in range(choices.between(1, 3))], depth=0)
     main.grow(100 if size and size > 200 else 97)
     entry = main.finish(data_steps.pack(main) if plan.sometimes("tuples", 40) else None)
-    module = plan.builder.build(main.builder, aliases=_module_aliases(entry, choices) if "module_aliases" in features else ())
+    module = plan.builder.build(
+        main.builder, aliases=_module_aliases(entry, choices) if "module_aliases" in features else ()
+    )
     if "schedule" in features:
         mixer = choices.seeded() if choices.chance(70) else None
         set_schedule(module, {each: random_order(each, mixer) for each in module.computations} if mixer else {})

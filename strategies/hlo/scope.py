@@ -124,7 +124,11 @@ class Scope:
     def new(self, shape: Shape) -> Instruction:
         if shape.is_tuple:
             return self.add("tuple", *self.values(shape.elements))
-        return self.add("after-all") if shape is TOKEN else self.constant(array_shape(shape.element_type, shape.dimensions))
+        return (
+            self.add("after-all")
+            if shape is TOKEN
+            else self.constant(array_shape(shape.element_type, shape.dimensions))
+        )
 
     def values(self, shapes: Sequence[Shape]) -> list[Instruction]:
         if len(shapes) <= 8:

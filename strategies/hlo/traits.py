@@ -52,7 +52,11 @@ def _of_instruction(instruction: Instruction) -> Iterator[str]:
             yield "same computation for two branches"
     elif instruction.opcode == "fusion":
         inside = {each.opcode for each in instruction.called[0].instructions}
-        checks = {"multi-output": shape.is_tuple, "nested": "fusion" in inside, "updating": "dynamic-update-slice" in inside}
+        checks = {
+            "multi-output": shape.is_tuple,
+            "nested": "fusion" in inside,
+            "updating": "dynamic-update-slice" in inside,
+        }
         yield from (f"{name} fusion" for name, holds in checks.items() if holds)
 
 
@@ -80,4 +84,6 @@ def module_traits(module: Module) -> set[str]:
         }
         traits |= {name for name, holds in checks.items() if holds}
     traits |= {f"loops {depth} deep" for depth in (2, 3, 4) if max(loops.values()) >= depth}
-    return traits | {name for name, holds in (("module alias", module.aliases), ("a schedule", module.is_scheduled)) if holds}
+    return traits | {
+        name for name, holds in (("module alias", module.aliases), ("a schedule", module.is_scheduled)) if holds
+    }

@@ -79,7 +79,7 @@ def insert(choices: Choices, m: int) -> Member:
     base = _side(choices, n)
     lo = _edge_or_any(choices, m - 1)
     hi = lo + _edge_or_any(choices, m - 1 - lo)
-    inserted = [(n - base + i) % (2 * n) for i in range(hi - lo + 1)]
+    inserted = [n - base + i % n for i in range(hi - lo + 1)]
     kept = [base + i if i < n else POISON for i in range(m)]
     return n, kept[:lo] + inserted + kept[hi + 1 :]
 

@@ -42,6 +42,9 @@ def _miss(choices: Choices, n: int, lanes: list[int]) -> None:
     else:
         wrong = (lanes[i] + 1, lanes[i] - 1, lanes[i] + n, lanes[i] + n, lanes[i - 1], i, choices.below(2 * n))[kind]
         lanes[i] = wrong % (2 * n)
+    if choices.chance(20):  # Many predicates take their parameters from the first live lane, or from the last.
+        for hole in range(i) if choices.chance(65) else range(i + 1, len(lanes)):
+            lanes[hole] = POISON
 
 
 def _poison(choices: Choices, lanes: list[int]) -> None:
