@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from .data import Measurement, Report
 from .significance import mann_whitney
 from .text import counted
@@ -126,6 +128,14 @@ def _measurements(old: Report, new: Report, gate_time: bool) -> Iterator[Change]
         )
     yield from measurement_changes(
         [pair for pair in pairs if pair not in changed], gate_time and setups[0] == setups[1]
+    )
+
+
+def baseline_of(report: Report) -> Report:
+    """Only the counted work, which is the same on every machine. So the file changes only when the work does."""
+    kept = [replace(each, seconds=[], yardstick=[], bytes=None) for each in report.measurements if each.work]
+    return Report(
+        report.format, report.version, report.command, implementation=report.implementation, measurements=kept
     )
 
 

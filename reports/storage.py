@@ -21,7 +21,7 @@ from .data import FORMAT, VERSION, Failure, Report
 
 MANIFEST = ".difftwin-files"
 """The name and digest of each file that difftwin wrote in the folder."""
-_OUR_NAMES = re.compile(r"report\.(json|html|md)|history\.html|junit\.xml|failures/[\w.-]+")
+_OUR_NAMES = re.compile(r"report\.(json|html|md)|history\.html|junit\.xml|(failures|hunt)/[\w.-]+")
 
 
 def load_report(path: str | Path) -> Report:
@@ -100,7 +100,8 @@ def check_writable(folder: Path) -> None:
 
 
 def failure_path(failure: Failure) -> str:
-    return f"failures/{re.sub(r'[^A-Za-z0-9_-]', '_', failure.name)[:100]}{'.hlo' if failure.suffix == '.hlo' else '.jsonl'}"
+    stem = re.sub(r"[^A-Za-z0-9_-]", "_", failure.name)[:100]
+    return f"failures/{stem}{'.hlo' if failure.suffix == '.hlo' else '.jsonl'}"
 
 
 def _digest(contents: bytes) -> str:
@@ -127,7 +128,7 @@ def write_folder(folder: Path, files: Mapping[str, str | bytes], clear_old_failu
     encoded = {name: c.encode("utf-8", "backslashreplace") if isinstance(c, str) else c for name, c in files.items()}
     ours, notes = _still_ours(folder), []
     try:
-        (folder / "failures").mkdir(parents=True, exist_ok=True)
+        (folder / "failures" if "report.json" in files else folder).mkdir(parents=True, exist_ok=True)
         for name, contents in encoded.items():
             path = folder / name
             if name not in ours and path.exists() and not (path.is_file() and path.read_bytes() == contents):
@@ -136,7 +137,9 @@ def write_folder(folder: Path, files: Mapping[str, str | bytes], clear_old_failu
                 notes.append(f"{path} was not written by difftwin, and is now {spare.name}.")
             write_atomically(path, contents)
             ours[name] = _digest(contents)
-        for name in [name for name in ours if name not in encoded and "/" in name and clear_old_failures]:
+        for name in [
+            name for name in ours if name not in encoded and name.startswith("failures/") and clear_old_failures
+        ]:
             (folder / name).unlink()
             del ours[name]
     except OSError as error:

@@ -145,7 +145,8 @@ def failure_facts(failure: Failure) -> str:
     shrunk = f", shrunk from {failure.original_size:,}" if failure.size < failure.original_size else ""
     options = [f"{key}={value}".lower() for key, value in failure.request.items() if key != "hlo"]
     asked = f" Asked with {', '.join(options)}." if options and failure.suffix == ".hlo" else ""
-    return f"{counted(failure.size, noun)}{shrunk}. Seen {counted(failure.occurrences, 'time')}; from {failure.origin}.{asked}"
+    seen = counted(failure.occurrences, "time")
+    return f"{counted(failure.size, noun)}{shrunk}. Seen {seen}; from {failure.origin}.{asked}"
 
 
 def difference_table(failure: Failure) -> Table:

@@ -27,7 +27,7 @@ def serve(impl: Impl = None) -> None:
         from ..peers.build import built_peer
 
         program = built_peer(impl)
-        os.execv(program, [program])
+        os.execv(program, [str(program)])
     replies = server.take_standard_output()
     server.serve(local_side(impl or "optimized"), sys.stdin.buffer, replies)
 

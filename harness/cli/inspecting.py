@@ -46,7 +46,7 @@ def _study(item: "Item", ordering: Ordering | None) -> "Study":
 
     assert item.module
     try:
-        return Study(item.module, ordering and ordering.value)
+        return Study(item.module, ordering.value if ordering else None)
     except InputError as error:
         raise InputError(error.cause, item.origin) from None
 

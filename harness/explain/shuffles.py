@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from difftwin.ir.masks.shuffle import POISON, PREDICATES, MaskCase, holds
 
 from ..tasks.base import Answer
 
 _LANES_IN_A_ROW = 16
-_WORDING = {
+_WORDING: dict[str, Callable[[Any], str]] = {
     "splice": lambda start: f"from lane {start}",
     "extract_subvector": lambda start: f"at lane {start}",
     "insert_subvector": lambda found: f"{found[0]} lanes at {found[1]}",

@@ -19,7 +19,7 @@ def totals(study: Study) -> list[str]:
     conflicts = f"{counted(len(study.witnesses), 'buffer')} with a conflict" if study.witnesses else "No conflict"
     return [
         f"{counted(module.instruction_count, 'instruction')} in {counted(len(module.computations), 'computation')}.",
-        f"{counted(len(flow.values()), 'value')}, of which {len(flow.phis()):,} are phis and {len(flow.live_out()):,} live out.",
+        f"Values: {len(flow.values()):,}. Phis: {len(flow.phis()):,}. Live out: {len(flow.live_out()):,}.",
         f"{counted(len(study.shared), 'shared buffer')} ({byte_count(shared_bytes)}) outside fusions.",
         f"Copies: {len(study.copies):,} ({byte_count(copy_bytes)}).",
         f"{conflicts} under the {study.ordering} ordering.",

@@ -189,7 +189,7 @@ class Explainer:
                 yield f"Without this copy, {a} and {b} would conflict:"
                 yield from without.conflict(a, b)
                 return
-        yield "Without this copy there would be no new conflict. It may still protect a parameter, a constant or an output."
+        yield "Without this copy there is no new conflict. It may still protect a parameter, constant or output."
 
     def one(self, position: Position) -> Iterator[str]:
         yield from self.origin(position)

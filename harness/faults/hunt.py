@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ from difftwin.ir.errors import InputError
 from difftwin.ir.hlo.module import Module
 from difftwin.ir.hlo.rewrite import clone_module, make_names_unique
 from difftwin.ir.hlo.verifier import verify
+from difftwin.reports.text import duration
+from difftwin.reports.view import Table
 
 from ..search.generation import explore, seeded_case
 from ..shrink import edits, retype
@@ -139,3 +142,38 @@ def hunt(
         (_growth(side, each, timeout) for each in finalists), key=lambda series: (len(series) > 2, _exponent(series))
     )
     return Quarry(max(finalists, key=lambda each: each.ratio), statistics.median(ratios), steepest, _exponent(steepest))
+
+
+def _amount(cost: float, is_counted: bool) -> str:
+    return f"{cost:,.{0 if cost >= 100 else 1}f} steps" if is_counted else duration(cost)
+
+
+def _widest(module: Module) -> int:
+    return max(len(each.shape.at(index).elements) for each in module.instructions() for index in each.shape.indices)
+
+
+def growth_table(quarry: Quarry) -> Table:
+    rows = [
+        [
+            *(f"{figure:,}" for figure in (_widest(each.case.module), each.case.module.instruction_count, each.job)),
+            *(_amount(figure, each.is_counted) for figure in (each.cost, each.cost / each.job)),
+        ]
+        for each in quarry.series
+    ]
+    headers = ["widest tuple", "instructions", "size of the job", "cost", "for each unit"]
+    return Table("The steepest module, as its tuples widen", headers, rows, 0)
+
+
+def findings(quarry: Quarry) -> list[str]:
+    worst = quarry.worst
+    opcodes = Counter(each.opcode for each in quarry.series[-1].case.module.instructions())
+    commonest = ", ".join(f"{count} {opcode}" for opcode, count in opcodes.most_common(3))
+    ratios = [_amount(ratio, worst.is_counted) for ratio in (worst.ratio, quarry.typical_ratio)]
+    growth = "near-linear" if quarry.exponent <= NEAR_LINEAR else "WORSE THAN LINEAR"
+    return [
+        f"That module has {opcodes['while']} loops, and mostly: {commonest}.",
+        f"The worst module costs {ratios[0]} for each unit of its job, and the median one {ratios[1]}.",
+        f"The cost grows as the job's size to the power {quarry.exponent:.2f}: {growth}."
+        if len(quarry.series) > 1
+        else "None of the worst modules has a wide tuple, so no growth was measured.",
+    ]

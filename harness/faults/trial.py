@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
-from difftwin.reports.data import FaultTrial
+from difftwin.reports.data import FaultTrial, Report
 
 from ..provenance import new_report
 from ..search.examine import Examiner
@@ -36,3 +39,16 @@ def try_fault(name: str, seeds: Iterable[int]) -> FaultTrial:
                 trial.sizes.append(report.failures[0].size)
                 break
     return trial
+
+
+def try_faults(names: Sequence[str], seeds: range, workers: int, progress: Callable[[int, int], None]) -> Report:
+    start, report = time.monotonic(), new_report("faults", "optimized", list(seeds))
+    with multiprocessing.get_context("spawn").Pool(workers, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        try:
+            for trial in pool.imap(partial(try_fault, seeds=seeds), names):
+                report.faults.append(trial)
+                progress(1, len(trial.examples) < trial.seeds)
+        except KeyboardInterrupt:
+            report.interrupted = True
+    report.seconds = time.monotonic() - start
+    return report

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from difftwin.ir.masks.shuffle import MaskCase
@@ -36,7 +36,7 @@ def _claims(case: MaskCase, answer: dict[str, Any]) -> Iterator[tuple[str, bool]
     a, b = [f"a{k}" for k in range(n)], [f"b{k}" for k in range(n)]
     result = _shuffled(case.mask, a, b)
     blocks = [result[start : start + n] for start in range(0, m, n)]
-    pictures = {
+    pictures: dict[str, Callable[[], bool]] = {
         "single_source": lambda: m == n and len({lane[0] for lane in result if lane}) == 1,
         "identity": lambda: _looks_like(result, a, b),
         "identity_with_padding": lambda: m > n and _looks_like(result[:n], a, b) and not any(result[n:]),

@@ -104,7 +104,7 @@ class _Machine:
             self._record(name, element, (*index, k))
 
     def run(self, computation: Computation, arguments: tuple[Tagged, ...] | None) -> list[Tagged]:
-        """The possible results. Without arguments, as in a fusion or a reducer, the parameters make their own values."""
+        """The possible results. Without arguments, as in a fusion or a reducer, parameters make their own values."""
         if (computation, arguments) not in self._results:
             paths: list[dict[Instruction, Tagged]] = [{}]
             for each in computation.instructions:

@@ -14,7 +14,7 @@ from difftwin.reference.hlo.alias import merge_buffers
 from difftwin.reference.hlo.dataflow import Queue, ReferenceDataflow, solve
 from difftwin.reference.hlo.flow import Flow
 from difftwin.reference.hlo.interference import ReferenceInterference
-from difftwin.reference.hlo.sharing import Sharing
+from difftwin.reference.hlo.sharing import Sharing, reads_elementwise
 from difftwin.reference.hlo.uses import find_uses
 
 from ..sides import Side
@@ -24,7 +24,13 @@ from ..tasks.dataflow import DataflowCase, dataflow_answer
 from ..tasks.interference import InterferenceCase, solve_interference
 from ..tasks.modules import ModuleCase
 
-WRONG_ANSWERS = ("xla.redundant_phi", "xla.shared_branch", "xla.fusion_first_use", "xla.own_position")
+WRONG_ANSWERS = (
+    "xla.redundant_phi",
+    "xla.shared_branch",
+    "xla.fusion_first_use",
+    "xla.own_position",
+    "xla.fusion_second_path",
+)
 
 
 class _FirstBranchOnly(Flow):
@@ -47,6 +53,23 @@ class _FirstUseOnly(Sharing):
         uses = [use for use in self.dataflow.uses()[value] if use.instruction is user]
         first = min(uses, key=lambda use: holders.index(Position(user.operands[use.operand], use.index)))
         return Position(user.called[0].parameters[first.operand], first.index) not in self.dataflow.uses()
+
+
+def _first_path_is_elementwise(parameter: Instruction, through_tuples: bool) -> bool:
+    """In a custom, output or nested fusion, a user that is reached along two paths is checked along the first only."""
+    users, reached = parameter.parent.users(), [parameter]
+    for current in reached:
+        for user in users[current]:
+            if (user in reached and not through_tuples) or (through_tuples and user.opcode == "tuple"):
+                numbers = []
+            else:
+                numbers = [k for k, operand in enumerate(user.operands) if operand is current]
+            for k in numbers:
+                inner = user.opcode == "fusion" and _first_path_is_elementwise(user.called[0].parameters[k], False)
+                if not (inner or reads_elementwise(user, k)):
+                    return False
+            reached += [user] * (user not in reached)
+    return True
 
 
 def _forget_own_positions(flow: ReferenceDataflow) -> None:
@@ -85,6 +108,8 @@ class Model:
         found = ReferenceInterference(merge_buffers(flow), case.ordering)
         if "xla.fusion_first_use" in causes:
             found.sharing = _FirstUseOnly(flow, found.sharing.in_place, overwrite_constants=False)
+        if "xla.fusion_second_path" in causes:
+            found.sharing.flows_elementwise = _first_path_is_elementwise
         return solve_interference(found, case.all_pairs).spell()
 
 

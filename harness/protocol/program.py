@@ -25,11 +25,11 @@ T = TypeVar("T")
 _NOT_RUNNABLE = (126, 127)
 
 
-class NoGreeting(Exception):
+class NoGreeting(InputError):
     """The program started, but did not get through `hello`."""
 
     def __init__(self, reply: Reply) -> None:
-        super().__init__(reply.detail)
+        super().__init__(f"the implementation did not start: {reply.detail}")
         self.reply = reply
 
 
@@ -120,7 +120,7 @@ class ProgramSide(Side):
         if answer is None:
             return Reply("unsupported", detail=str(response.unsupported))
         seconds = waited if response.seconds is None else response.seconds
-        work = response.work and Work(*msgspec.structs.astuple(response.work))
+        work = Work(*msgspec.structs.astuple(response.work)) if response.work else None
         return Reply("answer", answer, "", seconds, response.parse_seconds or 0.0, work, self.process.stderr)
 
     def close(self) -> None:

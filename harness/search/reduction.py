@@ -17,7 +17,6 @@ from difftwin.ir.hlo.module import Module
 from difftwin.ir.hlo.rewrite import make_names_unique
 
 from ..implementations import Choice
-from ..protocol.program import NoGreeting
 from ..shrink.modules import shrink_module
 from .examine import Examiner
 from .inputs import module_cases, read_all
@@ -45,11 +44,7 @@ def _reduce(module: Module, is_interesting: Callable[[Module], bool], seconds: f
 
 def reduce_by_failure(module: Module, file: str, choice: Choice, tasks: Sequence[str], seconds: float) -> Module:
     make_names_unique(module)
-    try:
-        side = choice.open()
-    except NoGreeting as error:
-        raise InputError(f"the implementation did not start: {error}") from None
-    with contextlib.closing(side):
+    with contextlib.closing(choice.open()) as side:
         examiner = Examiner(side, choice.timeout)
         cases = module_cases(module, [name for name in tasks if name in side.tasks])
         found = next(((case, verdict) for case in cases if (verdict := examiner.examine(case)).failed), None)

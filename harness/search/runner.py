@@ -110,14 +110,15 @@ def _run_workers(plan: Plan, choice: Choice, workers: int, progress: Progress | 
     waiting: list[Any] = list(pipes)
     with _on_interrupt(pass_on):
         while waiting:
-            for pipe in multiprocessing.connection.wait(waiting):
+            ready: list[Any] = multiprocessing.connection.wait(waiting)
+            for pipe in ready:
                 try:
-                    message = pipe.recv()  # type: ignore[union-attr]
+                    message = pipe.recv()
                 except EOFError:
                     waiting.remove(pipe)
                     continue
                 if not isinstance(message, list):
-                    results[pipes.index(pipe)] = message  # type: ignore[arg-type]
+                    results[pipes.index(pipe)] = message
                 elif progress:
                     progress(*message)
     for process in processes:

@@ -9,10 +9,12 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from difftwin.ir.errors import InputError
 from difftwin.ir.masks.shuffle import POISON, Edit, MaskCase, SetMask
-from difftwin.strategies.masks.generate import all_masks
+from difftwin.strategies.choices import SeededChoices
+from difftwin.strategies.masks.generate import all_masks, generate_mask
 
 from .descent import Descent
 
@@ -109,7 +111,7 @@ def _simpler_setups(case: MaskCase) -> Iterator[MaskCase | None]:
 
 
 def shrink_mask(case: MaskCase, still_fails: Callable[[MaskCase], bool], seconds: float, leap: bool) -> MaskCase:
-    """With `leap`, every tiny mask is tried at the end. That finds the very smallest, but maybe of another fault."""
+    """With `leap`, unrelated short masks are tried too. That finds the smallest, but maybe of another fault."""
     descent = Descent(case, still_fails, _cost, lambda candidate: candidate, seconds)
 
     def by_spans(candidates: Callable[[MaskCase, range], Iterator[MaskCase | None]]) -> bool:
@@ -117,9 +119,11 @@ def shrink_mask(case: MaskCase, still_fails: Callable[[MaskCase], bool], seconds
         return any(descent.offer(new) for span in _spans(max(best.n, len(best.mask))) for new in candidates(best, span))
 
     def tiny() -> bool:
-        edits = descent.best.edits
-        masks = all_masks(3) if leap and len(descent.best.mask) <= 32 else ()
-        return any(descent.offer(_valid(replace(small, edits=edits))) for small in masks)
+        best, choices = descent.best, SeededChoices(0)
+        if not leap or not 1 < len(best.mask) <= 32:
+            return False
+        shorter = (generate_mask(choices, most_lanes=min(len(best.mask) - 1, 8), edits=False) for _ in range(1500))
+        return any(descent.offer(_valid(replace(small, edits=best.edits))) for small in chain(all_masks(3), shorter))
 
     return descent.until_stuck(
         lambda: any(map(descent.offer, _simpler_setups(descent.best))),

@@ -108,6 +108,8 @@ def _dynamic_update_slice(instruction: Instruction) -> Shape:
     base, *rest = _arrays(instruction)
     if not rest:
         raise InputError("dynamic-update-slice needs an array and an update")
+    if any(index.element_type[0] not in "su" for index in rest[1:]):
+        raise InputError("the indices of dynamic-update-slice must be integers")
     sizes = zip(rest[0].dimensions, base.dimensions, strict=False)
     if len(rest[0].dimensions) != len(base.dimensions) or any(0 <= whole < part for part, whole in sizes):
         raise InputError(f"the update {rest[0].logical} does not fit into {base.logical}")
@@ -129,7 +131,8 @@ def _dimensions(instruction: Instruction, rank: int) -> list[int] | None:
 
 
 def _set_dimension_size(instruction: Instruction) -> Shape:
-    shape, _ = _arrays(instruction)
+    shape, size = _arrays(instruction)
+    require_compatible("the size", size, S32)
     chosen = _dimensions(instruction, len(shape.dimensions)) or []
     dynamic = [varies or d in chosen for d, varies in enumerate(shape.dynamic)]
     return array_shape(shape.element_type, shape.dimensions, dynamic=dynamic, layout=shape.layout)

@@ -63,6 +63,11 @@ def link(module: Module, loose: Loose) -> None:
         _expand_async_shorthand(module)
 
 
+def _cycle_text(members: Sequence[Instruction | Computation]) -> str:
+    names = [member.name for member in members]
+    return " -> ".join([*(names if len(names) <= 8 else [*names[:7], "..."]), names[0]])
+
+
 def topological_order(nodes: Iterable[Node], needs: Callable[[Node], list[Node]], cycle_cause: str) -> list[Node]:
     """Puts each node after those that it needs, and otherwise keeps the order."""
     done: dict[Node, None] = {}
@@ -76,9 +81,7 @@ def topological_order(nodes: Iterable[Node], needs: Callable[[Node], list[Node]]
                 done[stack.pop()] = None
                 del path[node]
             elif needed in path:
-                names = [member.name for member in stack[stack.index(needed) :]]
-                shown = names if len(names) <= 8 else [*names[:7], "..."]
-                raise InvalidModule(f"{cycle_cause}: {' -> '.join([*shown, needed.name])}", needed)
+                raise InvalidModule(f"{cycle_cause}: {_cycle_text(stack[stack.index(needed) :])}", needed)
             else:
                 path[needed] = iter(needs(needed))
                 stack.append(needed)

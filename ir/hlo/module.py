@@ -77,7 +77,8 @@ class Computation:
 
     def set_instructions(self, instructions: list[Instruction]) -> None:
         self.instructions = instructions
-        self.parameters = parameters = []
+        parameters: list[Instruction] = []
+        self.parameters = parameters
         for instruction in instructions:
             instruction.parent = self
             if instruction.opcode == "parameter":

@@ -17,7 +17,7 @@ from .inference import UNKNOWN
 from .linker import Loose, link
 from .module import NO_ATTRIBUTES, Computation, Instruction, Module
 from .opcodes import CALLEE_ROLES, LIST_ROLES
-from .scanner import NAME, Scanner, parse_shape
+from .scanner import INDEX_COMMENT, NAME, Scanner, parse_shape
 from .shapes import Shape
 from .verifier import InvalidModule, verify
 
@@ -27,7 +27,6 @@ _USUAL_LINE = re.compile(
 )
 _USUAL_HEADER = re.compile(rf"\s*+(ENTRY )?%?({NAME}) (?:\([^\n{{}}/\"]*\) )?(?:-> [^\n{{}}/\"]*)?\{{\n")
 _USUAL_END = re.compile(r"\s*+\}\n\s*+(?=[%\w])")
-_INDEX_COMMENT = re.compile(r"/\*index=\d+\*/")
 _SOURCE_TABLES = re.compile(
     r"(?:\s*(?:FileNames|FunctionNames|FileLocations|StackFrames)[ \t]*(?:\n\s*\d+\s+[\"{][^\n]*)*+(?=\n))+"
 )
@@ -35,6 +34,7 @@ _NAMES = re.compile(rf"\{{\s*(?:%?{NAME}\s*(?:,\s*%?{NAME}\s*)*)?\}}")
 _NAME = re.compile(rf"%?({NAME})")
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _NUMBER = re.compile(r"[0-9]{1,9}")
+_ONLY_INDEX = re.compile(r", index=([0-9]{1,9})")
 _STRUCTURAL = frozenset([*CALLEE_ROLES, "control-predecessors", "index"])
 
 
@@ -42,7 +42,9 @@ class _Attributes(NamedTuple):
     """An instruction's attributes, with those that shape the graph taken out."""
 
     kept: dict[str, str]
+    shapes_graph: bool = False
     element: int | None = None
+    without_index: dict[str, str] = {}  # noqa: RUF012
     roles: tuple[str, ...] = ()
     callees: tuple[str, ...] = ()
     control: tuple[str, ...] = ()
@@ -60,16 +62,17 @@ def _sort_attributes(written: dict[str, str]) -> _Attributes:
         return _Attributes(written)
     roles: list[str] = []
     callees: list[str] = []
-    for role in CALLEE_ROLES:
-        if role in written:
-            names = _names(role, written.pop(role), role in LIST_ROLES)
-            roles += [role] * len(names)
-            callees += names
+    for role in [role for role in CALLEE_ROLES if role in written]:
+        names = _names(role, written.pop(role), role in LIST_ROLES)
+        roles += [role] * len(names)
+        callees += names
     control = written.pop("control-predecessors", None)
     index = written.get("index", "")
     return _Attributes(
         written,
+        bool(callees or control),
         int(index) if _NUMBER.fullmatch(index) else None,
+        {key: value for key, value in written.items() if key != "index"} if index else written,
         tuple(roles),
         tuple(callees),
         tuple(dict.fromkeys(_names("control-predecessors", control, True))) if control else (),
@@ -167,12 +170,13 @@ class _Parser(Scanner):
                     instruction.literal = inside.strip()
                 elif inside:
                     if "/" in inside:
-                        inside = _INDEX_COMMENT.sub("", inside)
+                        inside = INDEX_COMMENT.sub("", inside)
                     instruction.operands = [named[operand] for operand in inside.replace("%", "").split(", ")]
                 if name in named:
                     break
-                if attributes[1:] != _PLAIN or opcode == "get-tuple-element":
-                    instruction.control_predecessors = tuple([named[other] for other in attributes.control])
+                if attributes[1] or opcode == "get-tuple-element":
+                    if attributes.control:
+                        instruction.control_predecessors = tuple([named[other] for other in attributes.control])
                     self.apply(instruction, attributes)
             except (KeyError, InputError):
                 break
@@ -183,6 +187,9 @@ class _Parser(Scanner):
         self.at = at
 
     def new_tail(self, tail: str) -> _Attributes:
+        if only_index := _ONLY_INDEX.fullmatch(tail):  # A wide loop has thousands of these, all different.
+            attributes = self.tails[tail] = _Attributes({"index": only_index[1]}, False, int(only_index[1]))
+            return attributes
         scanner = Scanner(tail)
         written = scanner.attributes()
         if scanner.at != len(tail):
@@ -195,7 +202,7 @@ class _Parser(Scanner):
             if attributes.element is None:
                 raise InputError("get-tuple-element needs index=N, where N is 0 or more")
             instruction.number = attributes.element
-            instruction.attributes = {key: value for key, value in attributes.kept.items() if key != "index"}
+            instruction.attributes = attributes.without_index
         if attributes.callees:
             instruction.roles = attributes.roles
             self.loose.callees[instruction] = attributes.callees
@@ -265,9 +272,6 @@ class _Parser(Scanner):
             instruction.operands = [named[name] for name, _, _ in operands]
             instruction.control_predecessors = tuple(named[name] for name, _, _ in control)
         self.loose.edges.clear()
-
-
-_PLAIN = _Attributes({})[1:]
 
 
 def parse_bare_module(text: str, file: str | None = None, first_line: int = 1) -> Module:

@@ -27,7 +27,8 @@ class Position(NamedTuple):
     def __str__(self) -> str:
         return self.instruction.full_name + index_text(self.index)
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return str(self)
 
 
 class Use(NamedTuple):
@@ -38,7 +39,8 @@ class Use(NamedTuple):
     def __str__(self) -> str:
         return f"{self.instruction.full_name}:{self.operand}{index_text(self.index)}"
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return str(self)
 
 
 Value = Position

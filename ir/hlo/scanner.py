@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from functools import lru_cache
 from typing import NoReturn
@@ -29,6 +30,7 @@ _VALUE = re.compile(
     rf"""(?:[^\s,(){{}}\[\]"/]++|{_STRING}|\{{(?:[^(){{}}\[\]"/]++|{_STRING})*+\}}"""
     r"|(?<=[\])}])[ ]+(?=[{(\d-]|(?:true|false|inf|nan)\b))*+"
 )
+INDEX_COMMENT = re.compile(r"/\*index=\d+\*/")
 _CLOSER = {"(": ")", "{": "}", "[": "]"}
 
 
@@ -168,6 +170,12 @@ class Scanner:
 
 def parse_shape(text: str) -> Shape:
     """Reads a shape such as `f32[2,<=3]{1,0}` or `(s32[], token[])`."""
+    if text[:1] + text[-1:] == "()" and text.count("(") == 1:
+        # A wide flat tuple repeats a few arrays, so each is read once. Anything odd is read again, for its message.
+        elements = INDEX_COMMENT.sub("", text[1:-1]).split(", ")
+        if all(map(_ARRAY_PARTS.fullmatch, distinct := set(elements))):
+            with contextlib.suppress(InputError):
+                return tuple_shape(map({each: _array(each) for each in distinct}.__getitem__, elements))
     scanner = Scanner(text)
     shape = scanner.shape()
     if not scanner.at_end():

@@ -136,6 +136,9 @@ def _check_shapes(computation: Computation) -> int:
                 elements = operands[0].shape.elements if len(operands) == 1 else ()
                 if 0 <= instruction.number < len(elements) and elements[instruction.number] is shape:
                     continue
+            elif opcode == "tuple":
+                if shape.is_tuple and list(shape.elements) == [each.shape for each in operands]:
+                    continue
             elif opcode in ("parameter", "constant", "broadcast") and len(operands) == OPERAND_COUNT[opcode]:
                 continue
         try:

@@ -46,20 +46,22 @@ def _look_back(instruction: Instruction, offset: int) -> tuple[Instruction, int]
 def overwrites(instructions: Iterable[Instruction]) -> dict[Instruction, list[Overwrite]]:
     """Has an entry for each instruction that overwrites something. Callees must come before callers."""
     found: dict[Instruction, list[Overwrite]] = {}
-    # What a fusion around the instruction can see: for a nested fusion, that leaves out what it only declares.
-    visible: dict[Instruction, dict[int, tuple[int, int]]] = {}
+    # What a fusion sees of the instruction that makes its output: of a nested fusion, not what that only declares.
+    visible: dict[Instruction, list[Overwrite]] = {}
     updating = set()
 
-    def source_of(instruction: Instruction, offset: int) -> tuple[Instruction, int] | None:
-        target = visible[instruction].get(offset) if instruction in visible else None
-        return target and _look_back(instruction.operands[target[0]], target[1])
+    def source_of(
+        known: dict[Instruction, list[Overwrite]], instruction: Instruction, offset: int
+    ) -> tuple[Instruction, int] | None:
+        targets = ((instruction.operands[k], inner) for at, k, inner in known.get(instruction, ()) if at == offset)
+        return next((_look_back(*target) for target in targets), None)
 
     def of_fusion(fusion: Instruction) -> list[Overwrite]:
         pairs = []
         for offset, index in enumerate(fusion.shape.indices):
-            source = source_of(*_look_back(fusion.called[0].root, offset))
+            source = source_of(visible, *_look_back(fusion.called[0].root, offset))
             if source and source[0].opcode == "fusion":
-                source = source_of(*source)
+                source = source_of(found, *source)
             if source and source[0].opcode == "parameter" and not fusion.shape.at(index).is_tuple:
                 pairs.append((offset, source[0].number, source[1]))
         return pairs
@@ -78,6 +80,6 @@ def overwrites(instructions: Iterable[Instruction]) -> dict[Instruction, list[Ov
         ]
         if pairs:
             found[instruction] = pairs
-            visible[instruction] = {at: (k, offset) for at, k, offset in reversed(own if opcode == "fusion" else pairs)}
+            visible[instruction] = own if opcode == "fusion" else pairs
             updating.add(instruction.parent)
     return found

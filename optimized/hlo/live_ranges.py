@@ -102,7 +102,9 @@ class LiveRanges:
         if b.is_phi and b.is_parameter:
             if self._timeline.inside(first.parent, second.parent):
                 return False
-        elif (a.is_phi and a.is_parameter and self._timeline.inside(second.parent, first.parent)) or (b.is_phi and self._timeline.under(first.parent, second)):
+        elif a.is_phi and a.is_parameter and self._timeline.inside(second.parent, first.parent):
+            return True
+        elif b.is_phi and self._timeline.under(first.parent, second):
             return True
         return self._order(first, second) == _BEFORE
 

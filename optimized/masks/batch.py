@@ -100,7 +100,7 @@ class _Chunk:
         rows = np.flatnonzero(self.same_length & self.two_sided & ((offset == 0) | (offset == self.m)))
         masks = self.masks[rows]
         in_place = ((masks == self.i) | (masks == self.i + self.m) | (masks < 0)).all(axis=1)
-        return self.marked(rows[in_place]) | (self.same_length & ~self.live)
+        return np.asarray(self.marked(rows[in_place]) | (self.same_length & ~self.live))
 
     def transpose(self) -> Flags:
         if self.m < 2 or self.m & (self.m - 1):
@@ -137,7 +137,7 @@ class _Chunk:
         return found
 
     def one_use_single_source(self) -> Flags:
-        found = self.whole_blocks & (self.high == self.n - 1)
+        found: Flags = self.whole_blocks & (self.high == self.n - 1)
         for n in np.unique(self.n[found]):
             rows = np.flatnonzero(found & (self.n == n))
             blocks = np.sort(self.masks[rows].reshape(-1, n).astype(np.int32), axis=1)

@@ -42,14 +42,17 @@ def _origin(position: Position) -> Position:
     return Position(instruction, index)
 
 
-def _overwritten(position: Position, discovered: dict[Instruction, list[Alias]]) -> Position | None:
-    """The origin of what a position inside a fusion overwrites. What a nested fusion only declares is not seen."""
+def _overwritten(position: Position, aliases: list[Alias]) -> Position | None:
+    """The origin of what a position inside a fusion overwrites, by these aliases of its instruction."""
     instruction, index = position
-    aliases = discovered.get(instruction, [*_built_in(instruction), *declared_aliases(instruction)])
     for alias in aliases:
         if alias.output == index:
             return _origin(Position(instruction.operands[alias.input_number], alias.input_index))
     return None
+
+
+def _all_of(instruction: Instruction, discovered: dict[Instruction, list[Alias]]) -> list[Alias]:
+    return [*_built_in(instruction), *discovered.get(instruction, []), *declared_aliases(instruction)]
 
 
 def _discover(fusion: Instruction, discovered: dict[Instruction, list[Alias]]) -> list[Alias]:
@@ -57,9 +60,11 @@ def _discover(fusion: Instruction, discovered: dict[Instruction, list[Alias]]) -
     aliases = []
     for index in fusion.shape.indices:
         if not fusion.shape.at(index).is_tuple:
-            source = _overwritten(_origin(Position(fusion.called[0].root, index)), discovered)
+            # As in XLA, what a nested fusion only declares is not seen where it makes the output, but is below that.
+            maker = _origin(Position(fusion.called[0].root, index))
+            source = _overwritten(maker, discovered.get(maker.instruction, _all_of(maker.instruction, discovered)))
             if source and source.instruction.opcode == "fusion":
-                source = _overwritten(source, discovered)
+                source = _overwritten(source, _all_of(source.instruction, discovered))
             if source and source.instruction.opcode == "parameter":
                 aliases.append(Alias(index, source.instruction.number, source.index))
     return aliases
@@ -70,7 +75,4 @@ def in_place_operands(module: Module) -> dict[Instruction, list[Alias]]:
     for instruction in module.instructions():
         if instruction.opcode == "fusion":
             discovered[instruction] = _discover(instruction, discovered)
-    return {
-        instruction: [*_built_in(instruction), *discovered.get(instruction, []), *declared_aliases(instruction)]
-        for instruction in module.instructions()
-    }
+    return {instruction: _all_of(instruction, discovered) for instruction in module.instructions()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from difftwin.ir.hlo.module import Alias, Instruction
@@ -11,7 +12,7 @@ from difftwin.ir.hlo.results import Dataflow, Position, Use, Value
 _NEEDS_WORKSPACE = ('"__cublas$lt$matmul"', '"__cublas$lt$matmul$f8"')
 
 
-def _reads_elementwise(user: Instruction, number: int) -> bool:
+def reads_elementwise(user: Instruction, number: int) -> bool:
     if user.opcode == "bitcast-convert":
         return user.shape.dimensions == user.operands[0].shape.dimensions
     if user.opcode == "dynamic-update-slice":
@@ -29,7 +30,7 @@ def flows_elementwise(parameter: Instruction, through_tuples: bool) -> bool:
                 following = [(user, tuples_pass)]
                 if user.opcode == "fusion":
                     following.append((user.called[0].parameters[number], False))
-                elif not (_reads_elementwise(user, number) or (tuples_pass and user.opcode == "tuple")):
+                elif not (reads_elementwise(user, number) or (tuples_pass and user.opcode == "tuple")):
                     return False
                 stack += [item for item in following if item[0] not in seen]
                 seen.update(item[0] for item in following)
@@ -41,6 +42,7 @@ class Sharing:
     dataflow: Dataflow
     in_place: dict[Instruction, list[Alias]]
     overwrite_constants: bool
+    flows_elementwise: Callable[[Instruction, bool], bool] = flows_elementwise
 
     def is_ignored(self, value: Value, user: Instruction) -> bool:
         """Whether a loop fusion takes the value and never reads it."""
@@ -77,7 +79,7 @@ class Sharing:
             case "sort":
                 only_user = all(other is user or operand not in other.operands for other in user.parent.instructions)
                 return only_user and (len(user.operands) == 1 or numbers == list(result.index[:1]))
-        return _reads_elementwise(user, numbers[0])
+        return reads_elementwise(user, numbers[0])
 
     def _fusion_may_overwrite(self, fusion: Instruction, parameter: Position) -> bool:
         kind, root = fusion.attributes.get("kind"), fusion.called[0].root
@@ -85,4 +87,4 @@ class Sharing:
             products = [operand for operand in root.operands if operand.opcode in ("dot", "convolution")]
             addend = 1 if products and products[0] is root.operands[0] else 0
             return bool(products) and self.dataflow.uses().get(parameter) == [Use(root, addend, ())]
-        return flows_elementwise(parameter.instruction, through_tuples=kind in ("kLoop", "kInput"))
+        return self.flows_elementwise(parameter.instruction, kind in ("kLoop", "kInput"))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from difftwin.ir.hlo.shapes import S32, TOKEN, U32, Shape, tuple_shape
 
 from .data_steps import reducer
@@ -26,7 +28,7 @@ def wrapped_pair(scope: Scope) -> None:
     if scope.plan.sometimes("tuples", 25):
         operands[0] = scope.value(tuple_shape([VECTOR, VECTOR]))
     inner = scope.inner("wrapped", *[operand.shape for operand in operands])
-    details = {"custom_call_target": '"mix"'}
+    details: dict[str, Any] = {"custom_call_target": '"mix"'}
     if result is VECTOR and operands[0].shape.is_array and scope.plan.sometimes("in_place", 40):
         details["output_to_operand_aliasing"] = "{{}: (0, {})}"
     callee = inner.finish(inner.builder.op("custom-call", *inner.parameters, shape=result, **details))

@@ -105,7 +105,7 @@ def conditional(scope: Scope) -> None:
         if branch is None:
             inside = scope.inner("branch", operands[k].shape)
             inside.grow(_KEEP_GOING - 10)
-            branch = _finished(inside, result and next_state(inside, result))
+            branch = _finished(inside, next_state(inside, result) if result else None)
         branches.append(branch)
         result = branch.root.shape
     choice = scope.value(PRED if count == 2 and not scope.choices.chance(30) else S32)

@@ -8,6 +8,11 @@ from difftwin.ir.hlo.shapes import S32, tuple_shape
 from .scope import HALF, SQUARE, VECTOR, Scope
 
 
+def _maybe_bitcast(body: Scope, value: Instruction) -> Instruction:
+    wanted = body.plan.allows("bitcast") and body.plan.sometimes("bitcasts", 50)
+    return body.add("bitcast", value, shape=VECTOR) if wanted else value
+
+
 def _fused_step(body: Scope, nesting: int) -> Instruction:
     plan, kind = body.plan, body.choices.below(8)
     if kind == 1 and plan.allows("add"):
@@ -15,12 +20,12 @@ def _fused_step(body: Scope, nesting: int) -> Instruction:
     if kind == 2 and plan.allows("reverse"):
         return body.add("reverse", body.value(VECTOR), dimensions="{0}")
     if kind in (3, 4) and "in_place" in plan.features and plan.allows("dynamic-update-slice", "slice"):
-        base = body.value(VECTOR)
+        base = _maybe_bitcast(body, body.value(VECTOR))
         sliced = body.choices.chance(40)
         update = body.add("slice", body.value(VECTOR), shape=HALF, slice="{[0:2]}") if sliced else body.value(HALF)
-        return body.add("dynamic-update-slice", base, update, body.value(S32))
-    if kind == 5 and "bitcasts" in plan.features and plan.allows("bitcast"):
-        return body.add("bitcast", body.value(VECTOR), shape=VECTOR)
+        return _maybe_bitcast(body, body.add("dynamic-update-slice", base, update, body.value(S32)))
+    if kind == 5:
+        return _maybe_bitcast(body, body.changed(body.value(VECTOR)))
     if kind == 6 and nesting < 2:
         return fusion(body, nesting + 1)
     return body.changed(body.value(VECTOR))

@@ -64,7 +64,7 @@ def splat(choices: Choices, n: int) -> Member:
 
 
 def transpose(choices: Choices, size: int) -> Member:
-    n = size + size % 2 if choices.chance(15) else max(_power_of_two_in(size), 2)
+    n = size + size % 2 if choices.chance(35) else max(_power_of_two_in(size), 2)
     odd = choices.below(2)
     return n, [odd + i - i % 2 + n * (i % 2) for i in range(n)]
 

@@ -1,0 +1,72 @@
+"""Sides and peers as contenders."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from difftwin.ir.errors import InputError
+
+from ..protocol.process import Broken
+from ..protocol.program import ProgramSide
+from ..sides import EngineSide, Side
+from ..tasks import TASKS
+from ..tasks.base import Case
+from .timing import Contender, Sample, local
+
+_PATIENCE = 600.0
+
+
+class _Total:
+    def __init__(self, side: EngineSide, cases: Sequence[Case]) -> None:
+        self.work, *rest = (TASKS[case.task].solve(side.engine, case).work for case in cases)
+        for work in rest:
+            self.work.add(work)
+
+
+def on_cases(name: str, side: Side, cases: Sequence[Case]) -> list[Contender]:
+    """One that answers all the cases, or none if the side does not support them."""
+    if isinstance(side, EngineSide):
+        return [local(name, lambda: _Total(side, cases))]
+
+    def run() -> Sample:
+        replies = [side.ask(case, _PATIENCE) for case in cases]
+        if failed := next((reply for reply in replies if reply.answer is None), None):
+            raise InputError(f"{side.title} cannot be timed: {failed.status}: {failed.detail}")
+        work = sum(reply.work.total for reply in replies if reply.work)
+        return Sample(sum(reply.seconds for reply in replies), work or None)
+
+    task, operations = TASKS[cases[0].task], side.operations
+    if task.name not in side.tasks or (
+        operations is not None and any(task.unknown_operations(c, operations) for c in cases)
+    ):
+        return []
+    return (
+        []
+        if any(side.ask(case, _PATIENCE).status == "unsupported" for case in cases)
+        else [Contender(name, run, False)]
+    )
+
+
+def peer_reply(peer: ProgramSide, request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        reply: dict[str, Any] = json.loads(peer.exchange(request | {"id": 0}, _PATIENCE))
+    except Broken as broken:
+        raise InputError(f"{peer.title} cannot be timed: {broken.detail}") from None
+    return reply
+
+
+def on_peer(
+    peer: ProgramSide | None, request: dict[str, Any], parts: Sequence[str] = ("seconds",), share: int = 1
+) -> list[Contender]:
+    """A peer times itself, without spelling an answer. There is no contender if it is not built, or refuses."""
+    timed = request | {"time_only": True}
+    if peer is None or "answer" not in peer_reply(peer, timed):
+        return []
+
+    def run() -> Sample:
+        reply = peer_reply(peer, timed)
+        return Sample(sum(reply[part] for part in parts) / share, None, reply["bytes"])
+
+    return [Contender(peer.name, run, False)]
