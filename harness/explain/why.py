@@ -189,6 +189,11 @@ class Explainer:
                 yield f"Without this copy, {a} and {b} would conflict:"
                 yield from without.conflict(a, b)
                 return
+        if self.study.ordering == "sequential":  # XLA inserts copies before it has a schedule.
+            yield "Under this schedule, the copy prevents no conflict. Under the dependency ordering:"
+            unscheduled = Study(self.study.module, "dependency")
+            yield from Explainer(unscheduled).need_for_copy(copy)
+            return
         yield "Without this copy there is no new conflict. It may still protect a parameter, constant or output."
 
     def one(self, position: Position) -> Iterator[str]:

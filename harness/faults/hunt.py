@@ -6,6 +6,7 @@ plus the answer's size, since no implementation can do less than read the one an
 
 from __future__ import annotations
 
+import itertools
 import math
 import statistics
 from collections import Counter
@@ -16,17 +17,17 @@ from typing import Any, NamedTuple
 import hypothesis
 
 from difftwin.ir.errors import InputError
-from difftwin.ir.hlo.module import Module
+from difftwin.ir.hlo.module import Instruction, Module
 from difftwin.ir.hlo.rewrite import clone_module, make_names_unique
 from difftwin.ir.hlo.verifier import verify
-from difftwin.reports.text import duration
+from difftwin.reports.text import counted, duration
 from difftwin.reports.view import Table
 
 from ..search.generation import explore, seeded_case
 from ..shrink import edits, retype
 from ..sides import Side
 from ..tasks import TASKS
-from ..tasks.modules import ModuleCase
+from ..tasks.modules import Instruction, ModuleCase
 
 NEAR_LINEAR = 1.25
 """The largest exponent of growth that is not reported as worse than linear."""
@@ -73,21 +74,20 @@ def _measure(side: Side, case: ModuleCase, timeout: float, repeats: int = 1) -> 
     return Cost(case, job, min(reply.seconds or timeout for reply in replies), False)
 
 
+def _dead(module: Module) -> set[Instruction]:
+    read = {operand for each in module.instructions() for operand in each.operands}
+    return {each for each in module.instructions() if each not in read and each is not each.parent.root}
+
+
 def _halved(module: Module) -> Module | None:
     """The module with half of each wide tuple, and without what computed the other half."""
     half = clone_module(module)
-    was_read = {operand for each in half.instructions() for operand in each.operands}
+    was_dead = _dead(half)
     for k in range(len(retype.tuple_classes(half))):
         for number, index, width in retype.tuple_classes(half)[k : k + 1]:
             if width >= 6:
                 retype.narrow(half, list(half.instructions())[number], index, range(width // 2, width), unwrap=False)
-    is_read = {operand for each in half.instructions() for operand in each.operands}
-    edits.cut(
-        half,
-        {each for each in half.instructions() if each in was_read - is_read and not each.called}
-        - {c.root for c in half.computations},
-        True,
-    )
+    edits.cut(half, _dead(half) - was_dead, cascade=True)
     make_names_unique(half)
     try:
         verify(half)
@@ -97,8 +97,16 @@ def _halved(module: Module) -> Module | None:
 
 
 def _exponent(series: Sequence[Cost]) -> float:
-    points = [(math.log(each.job), math.log(max(each.cost, 1e-9))) for each in series]
-    return statistics.linear_regression(*zip(*points, strict=True)).slope if len({x for x, _ in points}) > 1 else 0.0
+    """The slope on log axes. A part of the job that costs little and does not grow inflates that, so where there
+    are three points it must also show in the increments, from which such a part drops out."""
+
+    def slope(points: Sequence[tuple[float, float]]) -> float:
+        logs = [(math.log(x), math.log(y)) for x, y in points if x > 0 < y]
+        return statistics.linear_regression(*zip(*logs, strict=True)).slope if len(dict(logs)) > 1 else 0.0
+
+    whole = slope([(each.job, each.cost) for each in series])
+    increments = [(b.job - a.job, b.cost - a.cost) for a, b in itertools.pairwise(series)]
+    return min(whole, slope(increments)) if len(series) > 2 else whole
 
 
 def _growth(side: Side, start: Cost, timeout: float) -> list[Cost]:
@@ -171,7 +179,7 @@ def findings(quarry: Quarry) -> list[str]:
     ratios = [_amount(ratio, worst.is_counted) for ratio in (worst.ratio, quarry.typical_ratio)]
     growth = "near-linear" if quarry.exponent <= NEAR_LINEAR else "WORSE THAN LINEAR"
     return [
-        f"That module has {opcodes['while']} loops, and mostly: {commonest}.",
+        f"That module has {counted(opcodes['while'], 'loop')}, and mostly: {commonest}.",
         f"The worst module costs {ratios[0]} for each unit of its job, and the median one {ratios[1]}.",
         f"The cost grows as the job's size to the power {quarry.exponent:.2f}: {growth}."
         if len(quarry.series) > 1

@@ -1,0 +1,66 @@
+name: difftwin
+on:
+  pull_request:
+  schedule:
+    - cron: "0 3 * * *"
+permissions:
+  contents: read
+env:
+  # Where difftwin is: a path in your repository, such as a submodule, or a git URL.
+  DIFFTWIN: ./third_party/difftwin
+  ADAPTER: ./build/my-adapter
+
+jobs:
+  quick:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with: { submodules: true }
+      - uses: actions/setup-python@v5
+        with: { python-version: "3.12" }
+      - run: pip install "$DIFFTWIN" && make
+      - run: difftwin run --command "$ADAPTER" --known known.toml -n auto --out report
+      - if: always()
+        run: cat report/report.md >> "$GITHUB_STEP_SUMMARY"
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with: { name: report, path: report }
+
+  nightly:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4]
+    steps:
+      - uses: actions/checkout@v4
+        with: { submodules: true }
+      - uses: actions/setup-python@v5
+        with: { python-version: "3.12" }
+      - run: pip install "$DIFFTWIN" && make
+      - run: >
+          difftwin run --command "$ADAPTER" --known known.toml --seconds 3000
+          --seed ${{ github.run_id }} --shard ${{ matrix.shard }}/4 --out report
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with: { name: "shard-${{ matrix.shard }}", path: report }
+
+  merge:
+    if: always() && github.event_name == 'schedule'
+    needs: nightly
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with: { submodules: true }
+      - uses: actions/setup-python@v5
+        with: { python-version: "3.12" }
+      - uses: actions/download-artifact@v4
+        with: { pattern: "shard-*", path: shards }
+      - run: pip install "$DIFFTWIN" && difftwin merge shards/* --out report
+      - if: always()
+        run: cat report/report.md >> "$GITHUB_STEP_SUMMARY"
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with: { name: report, path: report }

@@ -1,0 +1,73 @@
+"""Real XLA and real LLVM as implementations."""
+
+import contextlib
+from dataclasses import replace
+
+import pytest
+
+from difftwin import InputError
+from difftwin.bench.contenders import peer_reply
+from difftwin.implementations import Choice
+from difftwin.peers.build import build_peer
+from difftwin.peers.causes import CAUSES, causes_of
+from difftwin.search.examine import Examiner
+from difftwin.search.known import load_known
+from difftwin.search.plan import Plan
+from difftwin.search.runner import run_choice
+from difftwin.strategies import seeded_module
+from support import ROOT, need_peer
+
+
+def test_without_a_list_xlas_faults_are_found_and_shrunk():
+    need_peer("xla")
+    report = run_choice(Plan(1, ("dataflow",), examples=500), Choice("xla"))
+    sizes = {failure.symptom: failure.size for failure in report.failures}
+    assert {"xla.redundant_phi", "xla.shared_branch", "xla.mixed_callers"} <= sizes.keys() <= set(CAUSES)
+    assert max(sizes.values()) <= 25
+
+
+def test_without_a_list_llvms_faults_are_found():
+    need_peer("llvm")
+    report = run_choice(Plan(1, examples=8000), Choice("llvm"))
+    assert {("llvm.extract_leading_lanes", 3), ("llvm.insert_long_span", 3)} <= {
+        (f.symptom, f.size) for f in report.failures
+    }
+
+
+@pytest.mark.parametrize("peer", ["xla", "llvm"])
+def test_each_entry_recognises_its_own_cause_and_nothing_else(peer):
+    need_peer(peer)
+    with contextlib.closing(Choice(peer).open()) as side:
+        for entry in (entry for entry in load_known(peer) if not entry.versions):
+            verdict = Examiner(side, 30).examine(entry.reproducer())
+            assert causes_of(verdict, side, CAUSES) == [entry.cause]
+            if answer := verdict.found.answer:
+                key = next(key for key in ("live_out", "conflicts", "commuted") if key in answer)
+                verdict.found = replace(verdict.found, answer=answer | {key: [*answer[key], "main/other{}"]})
+            verdict.detail = "XLA died: Segmentation fault"
+            assert causes_of(verdict, side, CAUSES) == []
+
+
+def test_xlas_verifier_accepts_the_generated_modules():
+    need_peer("xla")
+    with contextlib.closing(Choice("xla").open()) as xla:
+        for seed in range(400):
+            text = str(seeded_module(seed, 40, never=["tuple_selects"]))
+            assert peer_reply(xla, {"op": "verify", "hlo": text}).get("error") is None, text
+
+
+def test_every_entry_is_documented():
+    page = (ROOT / "docs/divergences.md").read_text()
+    assert [entry.name for peer in ("xla", "llvm") for entry in load_known(peer) if entry.name not in page] == []
+
+
+def test_a_missing_tool_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("DIFFTWIN_CACHE", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(InputError, match="difftwin peer build xla"):
+        Choice("xla").open()
+    with pytest.raises(InputError, match=r"apt-get install g\+\+"):
+        build_peer("llvm")
+    monkeypatch.setenv("CXX", "/bin/sh")
+    with pytest.raises(InputError, match="apt-get install llvm-22-dev"):
+        build_peer("llvm")

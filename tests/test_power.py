@@ -1,0 +1,136 @@
+"""The harness catches bugs: planted faults, judges that can fail, shrinking, and the hunt."""
+
+import statistics
+from pathlib import Path
+
+import pytest
+
+from difftwin import InterferenceCase, MaskCase, analyze, optimized, parse_module, reference
+from difftwin.faults import hunt
+from difftwin.faults.catalog import FAULTS
+from difftwin.faults.planting import faulty_side
+from difftwin.faults.trial import try_fault
+from difftwin.implementations import engine_side
+from difftwin.ir import read_modules
+from difftwin.ir.hlo.reader import parse_modules
+from difftwin.judges.storage import first_corrupted, judge_sharing
+from difftwin.peers import llvm_model
+from difftwin.search.generation import seeded_case
+from difftwin.strategies.hlo.loops import LOOP_FAMILIES
+from difftwin.tasks import TASKS
+from support import LARGE_SAMPLE, READ_THEN_UPDATE, ROOT, difftwin
+
+FEWEST_LANES = {
+    "index-in-eight-bits": 257,
+    "lane-set-overflows": 65,
+    "last-lane-unread": 129,
+    "transpose-any-length": 6,
+}
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_every_planted_fault_is_caught_and_shrunk(task):
+    trials = [try_fault(fault.name, [0]) for fault in FAULTS if fault.task == task]
+    assert len(FAULTS) >= 40 and [trial.name for trial in trials if not trial.examples] == []
+    most = {trial.name: FEWEST_LANES.get(trial.name, 4) + 1 if task == "mask" else 25 for trial in trials}
+    assert [(trial.name, trial.sizes) for trial in trials if trial.sizes[0] > most[trial.name]] == []
+    assert statistics.median(trial.sizes[0] for trial in trials) <= 10
+
+
+@pytest.mark.parametrize(
+    ("fault", "task", "verdict"),
+    [
+        ("loop-always-runs", "dataflow", "unsound"),
+        ("second-branch-missed", "dataflow", "unsound"),
+        ("neighbours-only", "interference", "miscompile"),
+        ("any-fusion-overwrites", "interference", "miscompile"),
+        ("reverse-checks-ends", "mask", "reverse"),
+        ("extract-past-the-end", "mask", "extract_subvector"),
+        ("commute-moves-poison", "mask", "commuted"),
+    ],
+)
+def test_a_judge_catches_a_fault_without_the_reference(fault, task, verdict):
+    side = faulty_side(fault)
+    cases = (seeded_case(TASKS[task], str(seed), None) for seed in range(4000))
+    faults = (fault for case in cases for fault in TASKS[task].judge(case, side.ask(case).answer))
+    assert any(fault.startswith(verdict) for fault in faults)
+
+
+def test_the_tag_judge_notices_a_value_that_never_arrives():
+    (case, *_) = TASKS["dataflow"].cases_of(parse_module(READ_THEN_UPDATE))
+    answer = engine_side("reference").ask(case).answer
+    assert TASKS["dataflow"].judge(case, answer) == []
+    answer["forwarded"]["main/out{1}"].append("main/v{}")
+    assert TASKS["dataflow"].judge(case, answer)[0].startswith("imprecise: main/v{}")
+
+
+def test_the_lane_judge_convicts_llvms_two_wrong_answers():
+    for case, cause in (
+        (MaskCase(4, (-1, 0, 2)), "llvm.extract_leading_lanes"),
+        (MaskCase(1, (0, 1, 1)), "llvm.insert_long_span"),
+    ):
+        assert TASKS["mask"].judge(case, llvm_model.answer(case, [])) == []
+        assert len(TASKS["mask"].judge(case, llvm_model.answer(case, [cause]))) == 1
+
+
+def test_xlas_own_rule_miscompiles_a_shifted_update():
+    (module,) = read_modules(ROOT / "docs/examples/shifted_update.hlo")
+    answers = analyze(module)
+    assert answers["dependency"]["conflicts"] == []
+    assert judge_sharing(module, answers["alias"]["shared_buffers"], []) != []
+    assert first_corrupted(module, []) is None
+
+
+def test_the_hunt_finds_wide_loops_in_the_reference_and_nothing_in_the_optimized_side():
+    slow, fast = (
+        hunt.hunt(engine_side(name), "dataflow", 800, 1, 5, lambda *_: None) for name in ("reference", "optimized")
+    )
+    opcodes = [each.opcode for each in slow.series[-1].case.module.instructions()]
+    assert slow.exponent > 1.4 and opcodes.count("get-tuple-element") >= 30
+    assert fast.exponent <= hunt.NEAR_LINEAR and fast.worst.ratio < 2
+    assert "WORSE THAN LINEAR" in hunt.findings(slow)[-1] and len(hunt.growth_table(slow).rows) > 2
+
+
+@pytest.mark.parametrize(("family", "size"), [("wide", 50), ("rotating", 50), ("nested", 3), ("chained", 3)])
+def test_the_work_of_the_yes_or_no_question_is_linear(family, size):
+    works = []
+    for module in (LOOP_FAMILIES[family](size), LOOP_FAMILIES[family](10 * size)):
+        found = optimized.interference(module)
+        assert found.has_conflict() == (family == "rotating")
+        works.append(found.work.total)
+    assert works[1] <= 13 * works[0]
+
+
+def test_there_is_one_witness_for_each_buffer_with_a_conflict():
+    for seed in range(100):
+        case = seeded_case(TASKS["interference"], str(seed), None)
+        assert isinstance(case, InterferenceCase)
+        for side in (reference, optimized):
+            found = side.interference(case.module, case.ordering)
+            buffers = [found.buffers.buffer_of(a) for a, b in found.witnesses() if found.may_interfere(a, b)]
+            assert len(buffers) == len(set(buffers)) and set(buffers) == {
+                found.buffers.buffer_of(a) for a, _ in found.conflicts()
+            }
+
+
+def test_reachability_across_blocks():
+    chain = "".join(f" n{k + 1} = f32[4] negate(n{k})\n" for k in range(2500))
+    for last, conflicts in (("n2500", False), ("u", True)):
+        module = parse_module(f"""e {{ n0 = f32[4] parameter(0)\n u = f32[4] parameter(1)\n i = s32[] parameter(2)
+            {chain} w = f32[4] dynamic-update-slice(n0, {last}, i) }}""")
+        assert optimized.interference(module).has_conflict() == conflicts
+
+
+def test_a_real_module_is_reduced():
+    done = difftwin("reduce", LARGE_SAMPLE, "--impl", "fault/fusion-not-in-place", "-o", "small.hlo")
+    (small,) = read_modules("small.hlo")
+    assert "from 2,303" in done.stderr and small.instruction_count <= 20
+    assert difftwin("run", "small.hlo", "--impl", "fault/fusion-not-in-place").returncode == 1
+
+
+def test_reducing_by_a_test_command():
+    Path("a b.hlo").write_text(READ_THEN_UPDATE)
+    (small,) = parse_modules(difftwin("reduce", "a b.hlo", "--test", "grep -q ' slice(' {}").stdout)
+    assert [each.opcode for each in small.instructions()] == ["parameter", "slice"]
+    refused = difftwin("reduce", "a b.hlo", "--test", "false")
+    assert refused.returncode == 2 and "must exit 0" in refused.stderr

@@ -1,0 +1,55 @@
+"""The layers, the public names, and the examples in the manual."""
+
+import ast
+import doctest
+import importlib
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("folder", ["ir", "reference", "optimized", "strategies", "reports"])
+def test_a_folder_imports_only_itself_and_the_ir(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            if isinstance(node, ast.ImportFrom):
+                assert node.level <= len(path.relative_to(ROOT / folder).parts), path
+                names = [] if node.level else [f"{node.module}.{alias.name}" for alias in node.names]
+            for name in (name for name in names if name.startswith("difftwin")):
+                assert folder != "ir" and name.startswith("difftwin.ir."), f"{path} imports {name}"
+
+
+@pytest.mark.parametrize("package", ["", ".ir", ".reference", ".optimized", ".strategies", ".reports"])
+def test_every_public_name_exists(package):
+    module = importlib.import_module("difftwin" + package)
+    assert module.__all__ and all(hasattr(module, name) for name in module.__all__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manuals_links_and_examples(page):
+    """A `console` block is run, and must print each line that it shows. A `pycon` block is a doctest."""
+    text = page.read_text()
+    for link in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", text):
+        assert (page.parent / link).exists(), link
+    Path("docs").symlink_to(ROOT / "docs")
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for block in re.findall(r"```console\n(.*?)```", text, re.DOTALL):
+        for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+            done = subprocess.run(command, shell=True, capture_output=True, text=True, env=environment)
+            assert done.returncode == 0, done.stdout + done.stderr
+            assert [line for line in shown.splitlines() if line.removesuffix("...") not in done.stdout] == [], (
+                done.stdout
+            )
+    examples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
+    assert (
+        doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(examples, {}, page.name, None, 0)).failed == 0
+    )
