@@ -44,7 +44,8 @@ def test_a_module_reads_like_a_clean_one(name):
 
 
 def test_several_modules_and_an_entry_that_is_not_last():
-    text = f"{BODY}// -----\nENTRY e {{ p = f32[] parameter(0)\n c = call(p), to_apply=f }}\nf {{ p = f32[] parameter(0) }}\n{CLEAN}"
+    middle = "ENTRY e { p = f32[] parameter(0)\n c = call(p), to_apply=f }\nf { p = f32[] parameter(0) }"
+    text = f"{BODY}// -----\n{middle}\n{CLEAN}"
     Path("m.hlo").write_text(text)
     modules = read_modules("m.hlo")
     assert [module.entry.name for module in modules] == ["main", "e", "main"]

@@ -50,7 +50,8 @@ def test_positions_and_sizes_of_a_shape():
     ],
 )
 def test_a_missing_shape_is_inferred(line, shape):
-    text = f"e {{\nrow = f32[1,4] parameter(0)\ncolumn = f32[3,1] parameter(1)\nkeys = s32[1,4] parameter(2)\nr = {line}\n}}"
+    parameters = "row = f32[1,4] parameter(0)\ncolumn = f32[3,1] parameter(1)\nkeys = s32[1,4] parameter(2)"
+    text = f"e {{\n{parameters}\nr = {line}\n}}"
     assert parse_module(text).entry.root.shape.text == shape
 
 

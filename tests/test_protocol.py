@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -88,10 +87,9 @@ def test_unsupported_and_a_noisy_standard_error_are_no_failures():
     assert run("fine", tasks=("alias",)).exit_status == 2
 
 
-def test_a_program_that_does_not_start():
-    assert [(f.outcome, "flush" in f.detail) for f in run("buffered", timeout=0.2).failures] == [
-        ("timeout", True)
-    ] or os.environ.get("PYTHONUNBUFFERED")
+def test_a_program_that_does_not_start(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    assert [(f.outcome, "flush" in f.detail) for f in run("buffered", timeout=0.2).failures] == [("timeout", True)]
     assert run_choice(Plan(1), Choice(command="exit 3")).exit_status == 1
     for choice in (Choice(command="./no-such-program"), Choice("no_such_module:thing"), Choice("nothing")):
         with pytest.raises(InputError, match=r"cannot start|unknown implementation"):
@@ -132,7 +130,8 @@ def test_a_known_module_failure_holds_for_another_seed():
 
 def test_a_program_may_ask_for_json_and_name_its_operations():
     Path("spy.py").write_text(
-        "import json, sys\nfor line in sys.stdin:\n    r = json.loads(line)\n    print(line, end='', file=open('seen', 'a'))\n"
+        "import json, sys\nfor line in sys.stdin:\n    r = json.loads(line)\n"
+        "    print(line, end='', file=open('seen', 'a'))\n"
         "    hello = dict(protocol=1, tasks=['alias'], modules='json', operations=['negate', 'while'])\n"
         "    print(json.dumps(hello if r['op'] == 'hello' else dict(id=r['id'], answer={})), flush=True)\n"
     )
@@ -150,13 +149,10 @@ def test_the_published_schemas_are_current():
     }
     assert published.keys() == schemas().keys(), "run: difftwin schema --out docs/schemas"
     for name, schema in schemas().items():
-        assert {key: list(each["properties"]) for key, each in schema["$defs"].items()}.keys() == published[name][
-            "$defs"
-        ].keys()
-        assert all(
-            each["properties"].keys() == published[name]["$defs"][key]["properties"].keys()
-            for key, each in schema["$defs"].items()
+        ours, theirs = (
+            {key: list(d["properties"]) for key, d in s["$defs"].items()} for s in (schema, published[name])
         )
+        assert ours == theirs, "run: difftwin schema --out docs/schemas"
 
 
 def test_a_corpus_is_seeded_versioned_and_can_be_replayed():

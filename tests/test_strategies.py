@@ -31,7 +31,8 @@ STRUCTURES = """nested tuple, empty tuple, tuple of 32 or more, tuple of 64 or m
     root is a parameter, root is not last, multi-output fusion, nested fusion, updating fusion, module alias,
     a schedule, some phis"""
 MASK_TRAITS = """poison lane, poison first lane, all poison, second operand, longer than n, shorter than n,
-    scalable vector, undef operand, 64 lanes or more, 1024 lanes or more, edit set_mask, edit commute, edit set_operand"""
+    scalable vector, undef operand, 64 lanes or more, 1024 lanes or more, edit set_mask, edit commute,
+    edit set_operand"""
 
 
 def phrases(text):

@@ -27,7 +27,7 @@ from ..search.generation import explore, seeded_case
 from ..shrink import edits, retype
 from ..sides import Side
 from ..tasks import TASKS
-from ..tasks.modules import Instruction, ModuleCase
+from ..tasks.modules import ModuleCase
 
 NEAR_LINEAR = 1.25
 """The largest exponent of growth that is not reported as worse than linear."""
