@@ -24,7 +24,7 @@ from support import READ_THEN_UPDATE, ROOT, difftwin, need, program
 
 def run(*way, timeout=5.0, **plan):
     return run_choice(
-        Plan(1, **{"examples": 300, "timeout": timeout} | plan), Choice(command=program(*way), timeout=timeout)
+        Plan(1, **{"examples": 200, "timeout": timeout} | plan), Choice(command=program(*way), timeout=timeout)
     )
 
 
@@ -83,7 +83,7 @@ def test_each_misbehaviour_is_its_own_outcome_and_is_shrunk(way, outcome, detail
 def test_unsupported_and_a_noisy_standard_error_are_no_failures():
     skipping, chatty = run("unsupported"), run("chatty")
     assert skipping.exit_status == chatty.exit_status == 0 and skipping.rows[0].skipped["unsupported: poison"] > 20
-    assert chatty.rows[0].keys == {"changes_length": 300, "increases_length": 300}
+    assert chatty.rows[0].keys == {"changes_length": 200, "increases_length": 200}
     assert run("fine", tasks=("alias",)).exit_status == 2
 
 

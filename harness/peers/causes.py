@@ -7,6 +7,7 @@ the model with those causes gives the very answer that the peer gave. So a cause
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING
 
@@ -32,15 +33,20 @@ def causes_of(verdict: Verdict, tested: Side, listed: Collection[str]) -> list[s
         return [
             cause for cause in possible if cause in xla_model.ABORTS and xla_model.ABORTS[cause](case, verdict.detail)
         ]
-    model: Callable[[Collection[str]], Answer]
-    if isinstance(case, MaskCase):
-        needed, model = [c for c in possible if c in llvm_model.WRONG_ANSWERS], lambda on: llvm_model.answer(case, on)
-    elif isinstance(case, ModuleCase):
-        needed, model = [c for c in possible if c in xla_model.WRONG_ANSWERS], xla_model.Model(case, tested).answer
-    if verdict.outcome != "mismatch" or found is None or not needed:
+    if verdict.outcome != "mismatch" or found is None:
         return []
-    for count in range(1, len(needed) + 1):
-        for causes in combinations(needed, count):
-            if not TASKS[case.task].differences(model(causes), found):
-                return list(causes)
+    models: list[Callable[[Collection[str]], Answer]]
+    if isinstance(case, ModuleCase):
+        # In a computation that nothing calls, XLA's choice of phis varies from run to run, so it gets a few tries.
+        models = [xla_model.Model(case, tested, found).answer for _ in range(1 if case.task == "dataflow" else 5)]
+        needed = [cause for cause in possible if cause in xla_model.WRONG_ANSWERS]
+    else:
+        assert isinstance(case, MaskCase)
+        models = [partial(llvm_model.answer, case)]
+        needed = [cause for cause in possible if cause in llvm_model.WRONG_ANSWERS]
+    for model in models:
+        for count in range(1, len(needed) + 1):
+            for causes in combinations(needed, count):
+                if not TASKS[case.task].differences(model(causes), found):
+                    return list(causes)
     return []

@@ -11,7 +11,14 @@ from difftwin.ir.hlo.module import Instruction
 from difftwin.ir.hlo.results import Position, Value, positions_of
 from difftwin.ir.work import Work
 from difftwin.reference.hlo.alias import merge_buffers
-from difftwin.reference.hlo.dataflow import Queue, ReferenceDataflow, solve
+from difftwin.reference.hlo.dataflow import (
+    Queue,
+    ReferenceDataflow,
+    merge_positions,
+    propagate,
+    solve,
+    with_phis_replaced,
+)
 from difftwin.reference.hlo.flow import Flow
 from difftwin.reference.hlo.interference import ReferenceInterference
 from difftwin.reference.hlo.sharing import Sharing, reads_elementwise
@@ -82,23 +89,36 @@ def _forget_own_positions(flow: ReferenceDataflow) -> None:
 
 
 class Model:
-    def __init__(self, case: ModuleCase, tested: Side) -> None:
-        self._case, self._tested = case, tested
+    def __init__(self, case: ModuleCase, tested: Side, found: Answer | None) -> None:
+        self._case, self._tested, self._found = case, tested, found or {}
 
     @cached_property
-    def _their_phis(self) -> set[Value]:
+    def _their_values(self) -> dict[Position, list[Value]]:
         """Which redundant phis XLA keeps depends on the order of its worklist, so it has to be asked."""
-        defines = isinstance(self._case, DataflowCase) and self._case.bitcast_defines_value
-        answer = self._tested.ask(DataflowCase(self._case.module, True, defines), 60).answer or {}
-        names = set(answer.get("phis", ()))
-        return {p for each in self._case.module.instructions() for p in positions_of(each) if str(p) in names}
+        answer = self._found
+        if not isinstance(self._case, DataflowCase):
+            answer = self._tested.ask(DataflowCase(self._case.module, True), 60).answer or {}
+        named = {str(p): p for each in self._case.module.instructions() for p in positions_of(each)}
+        forwarded = answer.get("forwarded", {})
+        return {
+            p: [named[value] for value in forwarded.get(name, [name]) if value in named] for name, p in named.items()
+        }
+
+    def _less_thorough(self, minimal: ReferenceDataflow) -> ReferenceDataflow:
+        """Each phi stands for the value that XLA chose, provided that it is the same value in the minimal form."""
+        phis, right = merge_positions(minimal.module, minimal.flow), minimal.held
+        chosen = {phi: set(self._their_values[phi]) for phi in phis}
+        replaced = {phi: v if [right[each] for each in v] == [right[phi]] else right[phi] for phi, v in chosen.items()}
+        held = with_phis_replaced(propagate(minimal.module, minimal.flow, set(phis), Queue(Work())), replaced)
+        return ReferenceDataflow(minimal.module, minimal.flow, held, {phi for phi in phis if phi in held[phi]}, Work())
 
     def answer(self, causes: Collection[str]) -> Answer:
         case = self._case
         ssa, defines = (case.ssa, case.bitcast_defines_value) if isinstance(case, DataflowCase) else (True, False)
         rules = (_FirstBranchOnly if "xla.shared_branch" in causes else Flow)(CallGraph(case.module), defines)
-        kept = self._their_phis if ssa and "xla.redundant_phi" in causes else set()
-        flow = solve(case.module, rules, ssa, Queue(Work()), kept)
+        flow = solve(case.module, rules, ssa, Queue(Work()))
+        if ssa and "xla.redundant_phi" in causes:
+            flow = self._less_thorough(flow)
         if "xla.own_position" in causes:
             _forget_own_positions(flow)
         if isinstance(case, DataflowCase):

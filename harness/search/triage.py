@@ -16,6 +16,7 @@ from difftwin.reports.data import Disagreement, Failure, Report
 from difftwin.reports.merge import add_failure
 
 from ..peers.causes import CAUSES, causes_of
+from ..shrink.descent import Enough
 from ..tasks import TASKS
 from ..tasks.base import Case
 from .examine import Examiner, Verdict
@@ -70,6 +71,7 @@ class Triage:
         self.entries = [entry for entry in known if not entry.versions or version.startswith(tuple(entry.versions))]
         self._by_cause = {entry.cause: entry for entry in self.entries if entry.cause}
         self._by_kind = {entry.kind: entry for entry in self.entries if not entry.cause}
+        self._listed_sizes = {entry.name: TASKS[entry.task].size(entry.reproducer()) for entry in self.entries}
         self._examiner, self._report, self._shrink_seconds = examiner, report, shrink_seconds
         self._sightings: Counter[tuple[str, ...]] = Counter()
         for entry in self.entries:
@@ -81,18 +83,27 @@ class Triage:
             return []
         return causes_of(verdict, self._examiner.tested, self._by_cause.keys()) or verdict.symptoms
 
-    def shrink(self, verdict: Verdict, symptom: str, leap: bool = False) -> Verdict:
-        smallest = verdict
+    def _entry_for(self, verdict: Verdict, symptom: str) -> Entry | None:
+        return self._by_kind.get((verdict.case.task, verdict.outcome, symptom, *_telling_traits(verdict.case)))
+
+    def shrink(self, verdict: Verdict, symptom: str | None, leap: bool = False) -> Verdict:
+        """Without a symptom, any will do. It stops early at a listed kind that is as small as its reproducer."""
+        smallest, task = verdict, TASKS[verdict.case.task]
         hasty = self._examiner.hasty_timeout
 
         def still_fails(case: Case) -> bool:
             nonlocal smallest
             tried = self._examiner.examine(case, hasty)
-            if is_same := tried.outcome == verdict.outcome and symptom in self._symptoms(tried):
-                smallest = tried
-            return is_same
+            symptoms = self._symptoms(tried) if tried.outcome == verdict.outcome else []
+            if not symptoms or symptom not in (None, *symptoms):
+                return False
+            smallest = tried
+            entry = self._entry_for(tried, symptom or symptoms[0]) if self._by_kind else None
+            if entry and task.size(case) <= self._listed_sizes[entry.name]:
+                raise Enough
+            return True
 
-        TASKS[verdict.case.task].shrink(verdict.case, still_fails, self._shrink_seconds, leap)
+        task.shrink(verdict.case, still_fails, self._shrink_seconds, leap)
         if verdict.outcome == "timeout" and smallest is not verdict:
             confirmed = self._examiner.examine(smallest.case)
             return confirmed if confirmed.outcome == "timeout" else verdict
@@ -122,7 +133,15 @@ class Triage:
         if symptom in self._by_cause:
             return self._by_cause[symptom]
         start = (verdict.case.task, verdict.outcome, symptom)
-        is_listed = any(kind[:3] == start for kind in self._by_kind)
+        present = set(_telling_traits(verdict.case)) if self._by_kind else set()
+        possible = [
+            entry for entry in self._by_kind.values() if entry.kind[:2] == start[:2] and present >= {*entry.traits}
+        ]
+        if (
+            verdict.case.task == "mask"
+        ):  # Its predicates are independent, whereas a module's keys follow from each other.
+            possible = [entry for entry in possible if entry.symptom == symptom]
+        is_listed = any(entry.symptom == symptom or entry.traits for entry in possible)
         if not is_listed and not self._is_worth_shrinking(verdict, symptom):
             return None
         # This stands in the report in case the run is interrupted while it shrinks.
@@ -130,7 +149,12 @@ class Triage:
         small = self.shrink(verdict, symptom)
         self._report.failures.pop()
         traits = [] if symptom in CAUSES else _telling_traits(small.case)
-        if entry := self._by_kind.get((*start, *traits)):
+        entry = self._by_kind.get((*start, *traits))
+        if not entry and verdict.case.task != "mask" and any(e.traits and {*traits} >= {*e.traits} for e in possible):
+            # Even this symptom's smallest case needs what a listed fault needs, so it may be one of its consequences.
+            root = self.shrink(small, None)
+            entry = self._entry_for(root, root.symptoms[0])
+        if entry:
             return entry
         if small is verdict and not self._examiner.examine(verdict.case, self._examiner.hasty_timeout).failed:
             small = replace(verdict, detail=f"{verdict.detail} (it passed when it was asked again)".strip())

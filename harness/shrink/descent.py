@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class OutOfTime(Exception):
-    pass
+class Enough(Exception):
+    """Ends a search: the time is up, or the caller's test has seen what it needs."""
 
 
 class Descent(Generic[T]):
@@ -31,7 +31,7 @@ class Descent(Generic[T]):
     def offer(self, candidate: T | None) -> bool:
         """Takes the candidate if it is simpler and still fails."""
         if time.monotonic() > self._deadline:
-            raise OutOfTime
+            raise Enough
         if candidate is None or (cost := self._cost(candidate)) >= self._best_cost:
             return False
         key = hash(self._identity(candidate))
@@ -51,6 +51,6 @@ class Descent(Generic[T]):
                 before = self.best
                 rounds[level]()
                 level = level + 1 if self.best is before else 0
-        except OutOfTime:
+        except Enough:
             pass
         return self.best

@@ -50,6 +50,12 @@ def split_steps(answer: Answer) -> list[Answer]:
     return [*answer.get("steps", ()), answer]
 
 
+def _direction(key: str, expected: Any, found: Any) -> str:
+    if key in ("interleave", "deinterleave"):  # Each factor is a match of its own.
+        return "missing" if any(factor not in found for factor in expected) else "extra"
+    return "missing" if not holds(found) else "wrong" if holds(expected) else "extra"
+
+
 class MaskTask(Task[MaskCase]):
     name = "mask"
     answer_type = MaskAnswer
@@ -98,7 +104,7 @@ class MaskTask(Task[MaskCase]):
                 f"after edit {k}" if k else "before any edit" if len(right) > 1 else "",
                 ours[key],
                 theirs[key],
-                "missing" if not holds(theirs[key]) else "wrong" if holds(ours[key]) else "extra",
+                _direction(key, ours[key], theirs[key]),
             )
             for k, (ours, theirs) in enumerate(zip(right, given, strict=True))
             for key in QUESTIONS

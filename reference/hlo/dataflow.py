@@ -109,17 +109,22 @@ def propagate(module: Module, flow: Flow, phis: Set[Value], queue: Queue) -> Val
     return held
 
 
-def solve(module: Module, flow: Flow, ssa: bool, queue: Queue, keep: Set[Value] = frozenset()) -> ReferenceDataflow:
-    """The phis in `keep` stay even if they are redundant, which is how a less thorough SSA form is reproduced."""
+def with_phis_replaced(held: ValueSets, replaced: Mapping[Value, Set[Value]]) -> ValueSets:
+    return {position: {new for old in values for new in replaced.get(old, [old])} for position, values in held.items()}
+
+
+def merge_positions(module: Module, flow: Flow) -> list[Position]:
+    return [position for each in module.instructions() if flow.is_merge(each) for position in positions_of(each)]
+
+
+def solve(module: Module, flow: Flow, ssa: bool, queue: Queue) -> ReferenceDataflow:
     for computation in module.computations:
         if computation in flow.graph.embedded and computation in flow.graph.sequential:
             raise Unsupported(f"{computation.name} is both applied to elements and run by control flow")
-    phis = {p for each in module.instructions() if ssa and flow.is_merge(each) for p in positions_of(each)}
-    held = propagate(module, flow, phis, queue)
+    phis = merge_positions(module, flow) if ssa else []
+    held = propagate(module, flow, set(phis), queue)
     if phis:
-        candidates = [position for position in held if position in phis and position not in keep]
-        replaced = replacements({phi: incoming(phi, flow, held) for phi in candidates}, queue.work)
-        held = {p: {new for old in values for new in replaced.get(old, [old])} for p, values in held.items()}
+        held = with_phis_replaced(held, replacements({phi: incoming(phi, flow, held) for phi in phis}, queue.work))
     return ReferenceDataflow(module, flow, held, {phi for phi in phis if phi in held[phi]}, queue.work)
 
 
