@@ -40,16 +40,22 @@ def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not a JSON number")
 
 
-def _finite(text: str) -> float:
-    return number if abs(number := float(text)) != float("inf") else _refuse(excerpt(text))
+def _number(text: str) -> float:
+    """JSON has one kind of number, and some writers spell 4 as 4.0."""
+    number = float(text)
+    if abs(number) == float("inf"):
+        _refuse(excerpt(text))
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
-_decode = json.JSONDecoder(parse_constant=_refuse, parse_float=_finite).decode
+decode_json = json.JSONDecoder(parse_constant=_refuse, parse_float=_number).decode
 
 
 def parse_object(line: str) -> dict[str, Any]:
+    if line.lstrip().startswith("["):
+        raise InputError("this is a JSON array; write one object on each line, as `jq -c '.[]'` does", None, 1, 1)
     try:
-        fields = _decode(line)
+        fields = decode_json(line)
     except json.JSONDecodeError as error:
         cut_off = error.pos >= len(line.rstrip()) or error.msg.startswith("Unterminated")
         cause = "the JSON is cut off; each object must be on one line" if cut_off else f"this is not JSON: {error.msg}"
@@ -70,7 +76,7 @@ def read_objects(text: str, file: str, convert: Callable[[dict[str, Any]], T]) -
         end = text.find("\n", start)
         end = len(text) if end < 0 else end
         line, number, start = text[start:end].replace("\ufeff", " ").replace("\xa0", " "), number + 1, end + 1
-        if not line.strip() or line.lstrip().startswith(("#", "//")):
+        if not line.strip() or line.lstrip().startswith(("#", "//", "```")):
             continue
         fields = None
         try:

@@ -16,6 +16,7 @@ import msgspec
 
 from difftwin.ir.errors import InputError
 from difftwin.ir.files import read_text
+from difftwin.ir.json_lines import decode_json
 
 from .data import FORMAT, VERSION, Failure, Report
 
@@ -28,7 +29,7 @@ def load_report(path: str | Path) -> Report:
     """Reads a `report.json`, or the one in a folder."""
     file = Path(path) / "report.json" if Path(path).is_dir() else Path(path)
     try:
-        fields = json.loads(read_text(file))
+        fields = decode_json(read_text(file))
     except json.JSONDecodeError as error:
         raise InputError(
             f"the report is damaged or cut off: {error.msg}", str(file), error.lineno, error.colno

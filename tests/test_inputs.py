@@ -114,6 +114,8 @@ SHUFFLE = "define void @f() {\n %%x = shufflevector <2 x i8> %%a, <2 x i8> %%b, 
         ("m.jsonl", '{"n":2,"mask":[0,1],"scalable":true}', "all 0 or all poison"),
         ("m.jsonl", '{"n":2,"mask":[0],"scalable":true,"edits":[{"commute":true}]}', "cannot be commuted"),
         ("m.jsonl", '{"n":2,"mask":[0', "cut off"),
+        ("m.jsonl", '[{"n":1,"mask":[0]}]', "a JSON array"),
+        ("m.jsonl", "\n", "empty"),
         ("m.ll", SHUFFLE % "<2 x i32> <i32 0, i32 4>", "line 2, column 47: the mask value 4"),
         ("m.ll", SHUFFLE % "<2 x i32> %m", "must be a constant"),
         ("m.hlo", "module @jit_f attributes {} {\n func.func @main() {} }", "dialect='hlo'"),
@@ -129,7 +131,7 @@ def test_a_wrong_file_gets_its_own_message(name, contents, message):
 
 
 def test_mask_lines_and_old_ll_as_people_have_them():
-    Path("m.jsonl").write_bytes(b'\xef\xbb\xbf{"n":2,"mask":[1,0]}\r\n\r\n  \r\n{"n":1,"mask":[0],"family":"x"}')
+    Path("m.jsonl").write_bytes(b'\xef\xbb\xbf{"n":2,"mask":[1,0]}\r\n\r\n  \r\n{"n":1.0,"mask":[0],"family":"x"}')
     assert [item.case.mask for item in read_all(Path("m.jsonl"))] == [(1, 0), (0,)]
     (found,) = parse_ll(
         "define void @f() {\r\n %x = shufflevector <2 x i8*> %a, <2 x i8*> undef, <1 x i32> <i32 undef>\r\n}"

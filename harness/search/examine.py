@@ -13,6 +13,7 @@ from ..tasks import TASKS
 from ..tasks.base import Case, Difference
 
 _NOT_ASKED = Reply("unsupported")
+_COMPLAINT = re.compile(r"error|exception|panic|assert|fatal|failed", re.IGNORECASE)
 _VARYING = re.compile(r"""'[^']*'?|"[^"]*"?|%\S+|`[^`]*`|0x[0-9a-f]+|\d+(\.\d+)?""")
 
 
@@ -42,9 +43,12 @@ def _symptom(reply: Reply) -> str:
     """The start of the message, without the names and numbers that belong to one input."""
     if reply.status == "timeout":
         return ""
-    last_error = reply.stderr.strip().rpartition("\n")[2] if reply.detail.startswith("the program") else ""
-    words = _VARYING.sub("", f"{reply.detail.partition(', after half')[0]} {last_error}"[:400]).split()
-    return " ".join(words[:10]).rstrip(":, ")
+    detail = reply.detail.partition(", after half")[0]
+    if detail.startswith("the program"):  # Two deaths differ by their last complaint, but not by their logging.
+        complaints = [line for line in reply.stderr.splitlines() if _COMPLAINT.search(line)]
+        detail = " ".join([detail, *complaints[-1:]])
+    words = re.findall(r"[A-Za-z_]{2,}", _VARYING.sub(" ", detail[:400]))
+    return " ".join(list(dict.fromkeys(words))[:10])
 
 
 class Examiner:

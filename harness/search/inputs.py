@@ -108,6 +108,8 @@ def _from_line(fields: dict[str, Any]) -> Module | Case | None:
 
 
 def _read_lines(text: str, name: str) -> Iterator[Item | InputError]:
+    if not text.strip():
+        raise InputError("the file is empty", name, 1, 1)
     bad_lines = 0
     for line, found in read_objects(text, name, _from_line):
         if isinstance(found, InputError):

@@ -56,7 +56,11 @@ def _map_differences(key: str, expected: dict[str, list[str]], found: dict[str, 
         right, given = (sorted(side[place]) if place in side else None for side in (expected, found))
         if right != given:
             direction = "missing" if set(right or ()) - set(given or ()) else "extra"
-            differences.append(Difference(key, place, right, given, direction))
+            differences.append(
+                Difference(
+                    key, place, "absent" if right is None else right, "absent" if given is None else given, direction
+                )
+            )
     return sorted(differences, key=lambda difference: difference.direction != "missing")
 
 

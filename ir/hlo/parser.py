@@ -83,6 +83,7 @@ class _Parser(Scanner):
     def __init__(self, text: str, file: str | None, first_line: int) -> None:
         super().__init__(text, file, first_line)
         self.loose = Loose()
+        self.last_brace = text.rfind("}")
         self.shapes: dict[str, Shape] = {}
         self.tails: dict[str | None, _Attributes] = {None: _Attributes({})}
 
@@ -138,7 +139,7 @@ class _Parser(Scanner):
             if self.take("}"):
                 attributes = self.attributes()
                 break
-            if self.text.find("}", self.at) < 0:
+            if self.at > self.last_brace:
                 self.fail(f"the text is cut off inside the computation {excerpt(name)}", len(self.text.rstrip()))
             self.any_instruction(named, roots)
         if not named:

@@ -29,7 +29,7 @@ def wrapped_pair(scope: Scope) -> None:
         operands[0] = scope.value(tuple_shape([VECTOR, VECTOR]))
     inner = scope.inner("wrapped", *[operand.shape for operand in operands])
     details: dict[str, Any] = {"custom_call_target": '"mix"'}
-    if result is VECTOR and operands[0].shape.is_array and scope.plan.sometimes("in_place", 40):
+    if result == VECTOR and operands[0].shape.is_array and scope.plan.sometimes("in_place", 40):
         details["output_to_operand_aliasing"] = "{{}: (0, {})}"
     callee = inner.finish(inner.builder.op("custom-call", *inner.parameters, shape=result, **details))
     shape = tuple_shape([tuple_shape(operand.shape for operand in operands), result, S32])
@@ -68,7 +68,7 @@ def all_gather_pair(scope: Scope) -> None:
 def permute_pair(scope: Scope) -> None:
     shapes, result = _one_or_two(scope)
     operands, details = scope.values(shapes), {"source_target_pairs": "{{0,1}}"}
-    if result is VECTOR and scope.plan.sometimes("in_place", 50):
+    if result == VECTOR and scope.plan.sometimes("in_place", 50):
         offsets = scope.value(tuple_shape([S32]))
         operands += [scope.writable(VECTOR), offsets, offsets]
         details["slice_sizes"] = "{{4}}"

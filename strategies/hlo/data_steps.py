@@ -14,7 +14,7 @@ MOST_POSITIONS = 150
 def arithmetic(scope: Scope) -> None:
     shape = scope.choices.pick([VECTOR, VECTOR, VECTOR, SCALAR])
     opcode = scope.choices.pick(["negate", "add", "constant", "subtract", "select", "reverse"])
-    if opcode == "constant" or not scope.plan.allows(opcode) or (opcode == "reverse" and shape is SCALAR):
+    if opcode == "constant" or not scope.plan.allows(opcode) or (opcode == "reverse" and shape == SCALAR):
         scope.constant(shape)
     elif opcode == "select":
         scope.add(opcode, scope.value(array_shape("pred", shape.dimensions)), *scope.values([shape, shape]))

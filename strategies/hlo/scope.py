@@ -87,7 +87,7 @@ class Scope:
 
     def constant(self, shape: Shape) -> Instruction:
         self.plan.budget -= 1
-        value = self.plan.budget % (2 if shape.element_type == "pred" else 3 if shape is S32 else 7)
+        value = self.plan.budget % (2 if shape.element_type == "pred" else 3 if shape == S32 else 7)
         self.pool.append(self.builder.constant(value, shape))
         return self.pool[-1]
 
@@ -126,7 +126,7 @@ class Scope:
             return self.add("tuple", *self.values(shape.elements))
         return (
             self.add("after-all")
-            if shape is TOKEN
+            if shape == TOKEN
             else self.constant(array_shape(shape.element_type, shape.dimensions))
         )
 

@@ -87,6 +87,11 @@ def _edit(choices: Choices, n: int, m: int, scalable: bool) -> Edit:
 
 def generate_mask(choices: Choices, *, most_lanes: int = MOST_LANES, edits: bool = True) -> MaskCase:
     """See `difftwin.strategies.masks`."""
+    if most_lanes >= MOST_LANES and choices.chance(12):
+        # A long mask that misses its class by one lane and nothing else, which the mixture below would rarely make.
+        n, lanes = choices.pick(FAMILIES[1:])(choices, choices.pick([64, 128, 128, 256, 256, 512, 1024]))
+        _miss(choices, n, lanes)
+        return MaskCase(n, tuple(lanes))
     size, scalable = _size(choices, most_lanes), choices.chance(4)
     if scalable:
         n = choices.pick([size, size, 1, max(size // 2, 1), 2 * size])
