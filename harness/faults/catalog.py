@@ -135,6 +135,8 @@ _INTERFERENCE = [
          'operand.opcode == "constant"', "False"),
         ("any-fusion-overwrites", "A fusion that moves elements may still overwrite its operand.",
          "return body.parameters[number] not in ", "return True or "),
+        ("addend-not-overwritten", "An output fusion may not accumulate into its addend.",
+         "(body.root, 1 - product)", "(body.root, product)"),
         ("shapes-not-compared", "A result may overwrite an operand of another shape.",
          "operand.shape.at(use.index).physical != result.shape.physical", "False"),
     ),

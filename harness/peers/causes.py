@@ -26,7 +26,7 @@ CAUSES = (*xla_model.WRONG_ANSWERS, *xla_model.ABORTS, *llvm_model.WRONG_ANSWERS
 
 
 def causes_of(verdict: Verdict, tested: Side, listed: Collection[str]) -> list[str]:
-    """The causes that together account for all of a failure, or none."""
+    """The causes that together account for all of a failure, or none. It must be the side's latest answer."""
     case, found = verdict.case, verdict.found.answer
     possible = [cause for cause in CAUSES if cause in listed or cause.partition(".")[0] == tested.name]
     if verdict.outcome == "crash" and isinstance(case, ModuleCase):
@@ -35,18 +35,16 @@ def causes_of(verdict: Verdict, tested: Side, listed: Collection[str]) -> list[s
         ]
     if verdict.outcome != "mismatch" or found is None:
         return []
-    models: list[Callable[[Collection[str]], Answer]]
+    model: Callable[[Collection[str]], Answer]
     if isinstance(case, ModuleCase):
-        # In a computation that nothing calls, XLA's choice of phis varies from run to run, so it gets a few tries.
-        models = [xla_model.Model(case, tested, found).answer for _ in range(1 if case.task == "dataflow" else 5)]
+        model = xla_model.Model(case, tested, found).answer
         needed = [cause for cause in possible if cause in xla_model.WRONG_ANSWERS]
     else:
         assert isinstance(case, MaskCase)
-        models = [partial(llvm_model.answer, case)]
+        model = partial(llvm_model.answer, case)
         needed = [cause for cause in possible if cause in llvm_model.WRONG_ANSWERS]
-    for model in models:
-        for count in range(1, len(needed) + 1):
-            for causes in combinations(needed, count):
-                if not TASKS[case.task].differences(model(causes), found):
-                    return list(causes)
+    for count in range(1, len(needed) + 1):
+        for causes in combinations(needed, count):
+            if not TASKS[case.task].differences(model(causes), found):
+                return list(causes)
     return []

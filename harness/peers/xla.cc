@@ -3,6 +3,7 @@
 // XLA aborts on a failed check, so a worker process does the analyses. When it dies, this process reports the
 // check's message as that request's reply and starts another worker.
 // With "time_only":true a request gets no answer, only its times and the bytes that its result holds.
+// The op "last_ssa" gives the dataflow behind the last alias or interference answer, which XLA may not repeat.
 #include <malloc.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -146,6 +147,11 @@ string Error(const absl::Status& status) { return "\"error\":" + Quote(status.me
 
 string Analyse(Request request) {
   const string op = request["op"];
+  static std::unique_ptr<HloModule> last_module;
+  static std::unique_ptr<HloAliasAnalysis> last_alias;
+  if (op == "last_ssa") return "\"answer\":" + (last_alias ? SpellDataflow(last_alias->dataflow_analysis()) : "{}");
+  last_alias.reset();
+  last_module.reset();
   const bool time_only = request["time_only"] == "true";
   auto start = Clock::now();
   auto parsed = ParseAndReturnUnverifiedModule(request["hlo"]);
@@ -179,6 +185,8 @@ string Analyse(Request request) {
                    : SpellInterference(**alias, DependencyHloOrdering(&module), all_pairs);
     seconds = SecondsSince(start);
     if (time_only) bytes += HeapBytes(); else if (op == "alias") answer = SpellBuffers(**alias);
+    last_alias = std::move(*alias);
+    last_module = std::move(*parsed);
   }
   return StrCat("\"answer\":", answer, ",\"seconds\":", seconds, ",\"parse_seconds\":", parse_seconds,
                 time_only ? StrCat(",\"bytes\":", bytes) : "");
@@ -266,7 +274,8 @@ int main() {
     Request request = ReadRequest(line);
     const string op = request["op"];
     const bool has_id = !request["id"].empty() && request["id"].find_first_not_of("-0123456789") == string::npos;
-    const bool is_ours = op == "dataflow" || op == "alias" || op == "interference" || op == "verify";
+    const bool is_ours = op == "dataflow" || op == "alias" || op == "interference" || op == "verify" ||
+                         op == "last_ssa";
     const string fields = is_ours ? worker.Ask(line) : op == "mask" ? "\"unsupported\":\"masks\"" : "\"error\":\"unknown op\"";
     WriteLine(stdout, op == "hello" ? Greeting() : StrCat("{\"id\":", has_id ? request["id"] : "null", ",", fields, "}"));
   }

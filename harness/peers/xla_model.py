@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import re
 from collections.abc import Callable, Collection
 from functools import cached_property
@@ -24,6 +26,8 @@ from difftwin.reference.hlo.interference import ReferenceInterference
 from difftwin.reference.hlo.sharing import Sharing, reads_elementwise
 from difftwin.reference.hlo.uses import find_uses
 
+from ..protocol.process import Broken
+from ..protocol.program import ProgramSide
 from ..sides import Side
 from ..tasks.alias import alias_answer
 from ..tasks.base import Answer
@@ -92,12 +96,20 @@ class Model:
     def __init__(self, case: ModuleCase, tested: Side, found: Answer | None) -> None:
         self._case, self._tested, self._found = case, tested, found or {}
 
+    def _their_ssa(self) -> Answer:
+        # In a computation that nothing calls, the choice varies from run to run, so our adapter keeps its last one.
+        tested = self._tested
+        if isinstance(tested, ProgramSide) and tested.name == "xla":
+            with contextlib.suppress(Broken, ValueError, KeyError, TypeError):
+                return dict(json.loads(tested.exchange({"op": "last_ssa", "id": 0}, 60))["answer"])
+        return tested.ask(DataflowCase(self._case.module, True), 60).answer or {}
+
     @cached_property
     def _their_values(self) -> dict[Position, list[Value]]:
         """Which redundant phis XLA keeps depends on the order of its worklist, so it has to be asked."""
         answer = self._found
         if not isinstance(self._case, DataflowCase):
-            answer = self._tested.ask(DataflowCase(self._case.module, True), 60).answer or {}
+            answer = self._their_ssa()
         named = {str(p): p for each in self._case.module.instructions() for p in positions_of(each)}
         forwarded = answer.get("forwarded", {})
         return {

@@ -26,6 +26,9 @@ def _fused_step(body: Scope, nesting: int) -> Instruction:
         return _maybe_bitcast(body, body.add("dynamic-update-slice", base, update, body.value(S32)))
     if kind == 5:
         return _maybe_bitcast(body, body.changed(body.value(VECTOR)))
+    if kind == 7 and plan.allows("bitcast-convert") and plan.sometimes("bitcasts", 60):
+        halves = body.hidden("bitcast-convert", body.value(VECTOR), shape="u16[4,2]")
+        return body.add("bitcast-convert", halves, shape=VECTOR)
     if kind == 6 and nesting < 2:
         return fusion(body, nesting + 1)
     return body.changed(body.value(VECTOR))
@@ -65,7 +68,7 @@ def fusion(scope: Scope, nesting: int = 0) -> Instruction:
 
 def output_fusion(scope: Scope) -> None:
     """A matrix product plus an addend, which may be accumulated into."""
-    operands = scope.values([SQUARE] * scope.choices.pick([3, 2]))
+    operands = [scope.changed(scope.value(SQUARE)) for _ in range(scope.choices.pick([3, 2]))]
     body = Scope(scope.plan, "fused", [operand.shape for operand in operands], scope.depth + 1, embedded=True)
     sides = {"lhs_contracting_dims": "{1}", "rhs_contracting_dims": "{0}"}
     product = body.add("dot", *body.parameters[:2], shape=SQUARE, **sides)
