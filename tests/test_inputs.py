@@ -121,7 +121,7 @@ SHUFFLE = "define void @f() {\n %%x = shufflevector <2 x i8> %%a, <2 x i8> %%b, 
         ("m.hlo", "module @jit_f attributes {} {\n func.func @main() {} }", "dialect='hlo'"),
         ("m.pb", "\n\x05jit_f\x12\x04main\x1a\0\x01", "serialized HLO proto"),
         ("m.bc", "BC\xc0\xde5\x14", "llvm-dis"),
-        ("m.hlo.gz", gzip.compress(CLEAN.encode())[:50].decode("latin-1"), "cut off"),
+        ("m.hlo.gz", gzip.compress(CLEAN.encode(), mtime=0)[:50].decode("latin-1"), "cut off"),
     ],
 )
 def test_a_wrong_file_gets_its_own_message(name, contents, message):
