@@ -1,5 +1,5 @@
-"""The main comparison as ordinary tests, with the executing judges too."""
+"""The main comparison as ordinary tests, on a new seed each time."""
 
 import difftwin
 
-test_optimized_agrees_with_the_reference = difftwin.oracle_test("optimized", judge=True)
+test_optimized_agrees_with_the_reference = difftwin.oracle_test("optimized")

@@ -77,8 +77,14 @@ def test_xlas_own_rule_miscompiles_a_shifted_update():
     (module,) = read_modules(ROOT / "docs/examples/shifted_update.hlo")
     answers = analyze(module)
     assert answers["dependency"]["conflicts"] == []
-    assert judge_sharing(module, answers["alias"]["shared_buffers"], []) != []
-    assert first_corrupted(module, []) is None
+    assert first_corrupted(module, answers["alias"]["shared_buffers"], strict=True) == "main/shifted"
+    assert judge_sharing(module, answers["alias"]["shared_buffers"], []) == []
+
+
+@pytest.mark.parametrize(("task", "count"), [("dataflow", 400), ("interference", 600), ("mask", 4000)])
+def test_the_judges_find_nothing_wrong_with_the_right_answers(task, count):
+    for case in (seeded_case(TASKS[task], str(seed), None) for seed in range(count)):
+        assert TASKS[task].judge(case, TASKS[task].solve(optimized, case).spell()) == []
 
 
 def test_the_hunt_finds_wide_loops_in_the_reference_and_nothing_in_the_optimized_side():

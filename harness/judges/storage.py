@@ -3,6 +3,8 @@
 Each buffer that has no conflict becomes one array, which all of its values are written into. If the analysis is
 right, no result changes. Instructions run in text order, which is the schedule where there is one. Trip counts and
 branches are chosen by a seed. A fusion writes each element before it computes the next, as a compiled one does.
+XLA's rule takes an in-place fusion on trust, and is wrong to (see docs/divergences.md). Unless `strict` is set, such a
+fusion computes all of its result before it writes any, so that this one known miscompile hides no others.
 """
 
 from __future__ import annotations
@@ -72,8 +74,15 @@ def _compute(each: Instruction, inputs: Sequence[Data]) -> Data:
     return _mixed(each, inputs)
 
 
+def _updates_in_place(each: Instruction) -> bool:
+    if each.opcode == "dynamic-update-slice" or "output_to_operand_aliasing" in each.attributes:
+        return True
+    return each.opcode == "fusion" and any(map(_updates_in_place, each.called[0].instructions))
+
+
 class _Machine:
-    def __init__(self, cell_of: Mapping[str, int], seed: int) -> None:
+    def __init__(self, cell_of: Mapping[str, int], seed: int, strict: bool) -> None:
+        self._strict = strict
         self.trace: list[tuple[str, list[int]]] = []
         self._cell_of = cell_of
         self._cells: dict[int, Data] = {}
@@ -165,27 +174,29 @@ class _Machine:
 
     def _fuse(self, each: Instruction, inputs: list[Data]) -> Data:
         outputs = _filled(each.shape, lambda index, count: self._storage(each, index, count))
-        for k in range(max((len(leaf) for leaf in _leaves(outputs)), default=0)):
+        length = max((len(leaf) for leaf in _leaves(outputs)), default=0)
+        step = 1 if self._strict or not _updates_in_place(each) else max(length, 1)
+        for k in range(0, length, step):
             computed = [leaf.copy() for leaf in _leaves(self.run(each.called[0], inputs, is_fused=True))]
             for output, numbers in zip(_leaves(outputs), computed, strict=True):
-                output[k : k + 1] = numbers[k : k + 1]
+                output[k : k + step] = numbers[k : k + step]
         self.note(each.full_name, outputs)
         return outputs
 
 
-def _trace(module: Module, cell_of: Mapping[str, int], seed: int) -> list[tuple[str, list[int]]]:
-    machine = _Machine(cell_of, seed)
+def _trace(module: Module, cell_of: Mapping[str, int], seed: int, strict: bool) -> list[tuple[str, list[int]]]:
+    machine = _Machine(cell_of, seed, strict)
     arguments = [machine.store(parameter, _mixed(parameter, [])) for parameter in module.entry.parameters]
     machine.note("the module's result", machine.run(module.entry, arguments))
     return machine.trace
 
 
-def first_corrupted(module: Module, buffers: Sequence[Sequence[str]]) -> str | None:
+def first_corrupted(module: Module, buffers: Sequence[Sequence[str]], strict: bool = False) -> str | None:
     """The first instruction whose result changes when each of these buffers is one piece of storage."""
     cell_of = {value: k for k, buffer in enumerate(buffers) for value in buffer}
     for seed in range(_RUNS if buffers else 0):
         try:
-            fresh, shared = _trace(module, {}, seed), _trace(module, cell_of, seed)
+            fresh, shared = _trace(module, {}, seed, strict), _trace(module, cell_of, seed, strict)
         except (_CannotRun, RecursionError):
             continue
         for right, found in zip(fresh, shared, strict=True):

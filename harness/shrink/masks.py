@@ -65,7 +65,9 @@ def _cuts(case: MaskCase, span: range) -> Iterator[MaskCase | None]:
 
 def _spans(length: int) -> Iterator[range]:
     """Halves, quarters and so on. Of the many short spans of a long mask, a spread of a few is tried."""
-    for size in dict.fromkeys([length, length - 1, *(1 << k for k in reversed(range(length.bit_length())))]):
+    for size in dict.fromkeys(
+        [length, length - 1, length // 2, *(1 << k for k in reversed(range(length.bit_length())))]
+    ):
         starts = list(range(0, length, size or 1))[::-1]
         for start in dict.fromkeys([length - size, *starts[:: len(starts) // 8 + 1], 0]):
             yield range(start, min(start + size, length))

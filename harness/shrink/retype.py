@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from difftwin.ir.hlo.builder import literal_of
+from difftwin.ir.hlo.inference import infer_shape
 from difftwin.ir.hlo.module import Instruction, Module
 from difftwin.ir.hlo.shapes import Shape, tuple_shape
 
@@ -116,6 +117,10 @@ def reshape(module: Module, holder: Instruction, shape: Shape) -> None:
     types = _types(module)
     target = types[holder].find()
     target.replacement = shape
+    for user in types:  # The verifier would not notice that such a user has become invalid.
+        if any(types[operand].find() is target for operand in user.operands):
+            if user.opcode != "custom-call" and infer_shape(user) is None:
+                return
     makers = [each for each, own in types.items() if own.find() is target and each.opcode in ("tuple", "after-all")]
     _apply(module, types)
     for maker in makers:
