@@ -16,8 +16,11 @@ from difftwin.tasks import TASKS
 from support import SHARED, both_sides, shared
 
 RECORDS = sorted(str(path.relative_to(SHARED)) for path in SHARED.glob("hlo/*/*.xla.json.gz")) or ["hlo"]
-# The reference needs minutes for the conflicts of the first, and most of a minute for all of the second.
-TOO_SLOW_FOR_THE_REFERENCE = {"while_carry500.before": {"dependency"}, "wide_2000": {"plain", "alias", "dependency"}}
+# The reference needs six minutes for the first, and about one for all of the second.
+TOO_SLOW_FOR_THE_REFERENCE = {
+    "while_carry500.before": {"plain", "ssa", "alias", "dependency"},
+    "wide_2000": {"plain", "alias", "dependency"},
+}
 
 
 def lines(path):
