@@ -3,6 +3,10 @@ import re
 
 import pytest
 
+from difftwin.faults.planting import patched_copy
+from difftwin.ir import InputError, parse_module
+from difftwin.ir.files import read_text
+from difftwin.search.campaign import SAMPLES
 from fuzz_targets import TARGETS, WORDS
 
 
@@ -21,3 +25,29 @@ def test_a_damaged_input_raises_only_input_errors(target):
     mixer, texts = random.Random(0), seeds()
     for _ in range(4000):
         check(mutated(mixer.choice(texts), mixer).encode())
+
+
+def outcome(parse, text):
+    try:
+        module = parse(text)
+    except ValueError as error:
+        assert type(error).__name__ == InputError.__name__
+        return str(error)
+    fields = [field for field in type(module.entry.root).__slots__ if field != "parent"]
+    return str(module), [repr([getattr(each, field) or None for field in fields]) for each in module.instructions()]
+
+
+def test_the_shortcuts_of_the_reader_change_no_module_and_no_message():
+    plain = patched_copy(
+        "difftwin.ir",
+        [
+            ("hlo/parser.py", "self.at = self.usual_lines.read(self.at, named, roots)", "pass"),
+            ("hlo/verifier.py", 'if "output_to_operand_aliasing" not in instruction.attributes:', "if False:"),
+            ("hlo/scanner.py", 'if text[:1] + text[-1:] == "()"', "if False"),
+        ],
+    )
+    dumps = [text for text in map(read_text, sorted(SAMPLES.glob("*.hlo.gz"))) if len(text) < 8000]
+    tiled = [text.replace("{0}", "{0:T(128)S(1)}") for text in dumps]
+    mixer, texts = random.Random(0), dumps + tiled + TARGETS["hlo"][1]()
+    for text in [*texts, *(mutated(mixer.choice(texts), mixer) for _ in range(1500))]:
+        assert outcome(parse_module, text) == outcome(plain.parse_module, text), text

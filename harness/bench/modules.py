@@ -42,7 +42,7 @@ _SAVINGS: dict[str, tuple[str, list[Patch]]] = {
         [
             ("hlo/shapes.py", "lru_cache(maxsize=8192)(Shape)", "Shape"),
             ("hlo/scanner.py", "@lru_cache(maxsize=8192)\n", ""),
-            ("hlo/parser.py", "shapes.get(shape_text) or ", ""),
+            ("hlo/usual_lines.py", "self._shapes.get(shape_text) or ", ""),
         ],
     ),
     "attributes not shared": (

@@ -18,19 +18,30 @@ def _leave(status: int, message: str = "") -> NoReturn:
     sys.exit(status)
 
 
+def _dispatch(arguments: list[str]) -> None:
+    if arguments == ["serve"] or (len(arguments) == 3 and arguments[:2] == ["serve", "--impl"]):
+        from .serving import serve_standard_streams
+
+        serve_standard_streams(arguments[2] if arguments[1:] else None)
+    else:
+        from .app import app
+
+        app(prog_name="difftwin")
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         try:
-            from .app import app
-
-            app(prog_name="difftwin")
+            _dispatch(sys.argv[1:])
         finally:
             sys.stdout.flush()
     except BrokenPipeError:
         _leave(141)
+    except KeyboardInterrupt:
+        _leave(130)
     except OSError as error:
         _leave(2, f"{error.filename or 'the output'}: {error.strerror}")
     except MemoryError:

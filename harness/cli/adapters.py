@@ -2,13 +2,13 @@
 
 import enum
 import json
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from .common import Command, Impl, Timeout, chosen
+from .serving import serve_standard_streams
 
 
 class Peer(enum.StrEnum):
@@ -18,18 +18,7 @@ class Peer(enum.StrEnum):
 
 def serve(impl: Impl = None) -> None:
     """Answer the protocol on standard input and output."""
-    from ..implementations import PEERS, local_side
-    from ..protocol import server
-
-    if impl in PEERS:
-        import os
-
-        from ..peers.build import built_peer
-
-        program = built_peer(impl)
-        os.execv(program, [str(program)])
-    replies = server.take_standard_output()
-    server.serve(local_side(impl or "optimized"), sys.stdin.buffer, replies)
+    serve_standard_streams(impl)
 
 
 def smoke(impl: Impl = None, command: Command = None, timeout: Timeout = 5.0) -> None:

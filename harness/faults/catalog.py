@@ -30,13 +30,8 @@ _DATAFLOW = [
     *_in("dataflow", "hlo/worklists.py",
         ("never-dequeued", "An item is never taken out of the set of those already queued.",
          "        queued.remove(phi)\n", ""),
-        ("only-trivial-phis", "A phi is removed only if its inputs are itself and one other value.",
-         "    work.add(Work(visits=visits, peak_queue=peak, steps=steps))\n    return label",
-         "    trivial = {phi for phi in label if len({phi, *phis[phi]}) <= 2}\n"
-         "    for _ in range(8):\n"
-         "        now = {phi: label[phi] if phi in trivial else phi for phi in label}\n"
-         "        trivial |= {p for p in label if len({p, *(now.get(s, s) for s in phis[p])}) <= 2}\n"
-         "    return {phi: label[phi] if phi in trivial else phi for phi in label}"),
+        ("back-edge-not-revisited", "A phi keeps its first label, though an input had none yet.",
+         "unsure.append(phi)", "pass"),
         ("news-lost-when-queued", "New values for an item that is already queued are not passed on.",
          "news[reader] |= unseen", "pass"),
         ("stale-replacement", "When a phi turns out to be needed, those that copied it keep its old value.",
@@ -51,7 +46,7 @@ _DATAFLOW = [
         ("loop-always-runs", "A loop's result leaves out the case of no trips.",
          "passed[caller] = state", "passed[caller] = state[1:]"),
         ("last-caller-wins", "A computation with several callers keeps the operands of one.",
-         "passed.setdefault(parameter, []).extend(columns)", "passed[parameter] = list(columns)"),
+         "passed.setdefault(parameter, []).extend(rows)", "passed[parameter] = list(rows)"),
         ("fourth-branch-missed", "Only three branches reach a conditional's result.",
          "[self.nodes(branch.root) for branch in caller.called]",
          "[self.nodes(branch.root) for branch in caller.called[:3]]"),
@@ -79,6 +74,15 @@ _DATAFLOW = [
          " and b.called[1] is caller.parent for a in self.callers for b in self.callers) else caller.called[1].root)]"),
     ),
     *_in("dataflow", "hlo/dataflow.py",
+        ("only-trivial-phis", "A phi is removed only if its inputs are itself and one other value.",
+         "        for union, values in unions.items():\n",
+         "        phis = [phi for phi in graph.merges if label[phi] != NOTHING]\n"
+         "        now = {phi: phi for phi in phis}\n"
+         "        for _ in range(9):\n"
+         "            now |= {p: label[p] for p in phis if len({p, *(now.get(s, s) for s in inputs[p])}) <= 2}\n"
+         "        for phi in phis:\n"
+         "            label[phi] = now[phi]\n"
+         "        for union, values in unions.items():\n"),
         ("root-is-no-use", "A root tuple does not count as a use of its elements.",
          "if user is computation.root and reads is not None", "if False"),
         ("last-is-root", "The last instruction is taken for the root.",

@@ -246,6 +246,9 @@ _RULES: dict[str, Callable[[Instruction], Shape | None]] = {
 }
 
 
+INFERRED = frozenset(_RULES)
+
+
 def infer_shape(instruction: Instruction) -> Shape | None:
     """The shape that follows from the operands and callees, or None for an opcode that we have no rule for."""
     rule = _RULES.get(instruction.opcode)

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from .shapes import Index, Shape
 
 NO_ATTRIBUTES: Mapping[str, str] = {}
+_NUMBER = attrgetter("number")
 
 
 class Instruction:
@@ -84,7 +86,7 @@ class Computation:
             if instruction.opcode == "parameter":
                 parameters.append(instruction)
         if len(parameters) > 1:
-            parameters.sort(key=lambda parameter: parameter.number)
+            parameters.sort(key=_NUMBER)
 
     def users(self) -> dict[Instruction, list[Instruction]]:
         """For each instruction, those that have it as an operand, once each."""

@@ -1,82 +1,36 @@
 """Reads the text of one module.
 
-Almost every line that XLA prints matches one regular expression, and its shape and attributes have been seen before.
-Any other line is read again piece by piece, which is also where every error message comes from.
+Almost every line that XLA prints is left to `usual_lines`. Any other is read here, piece by piece, which is also where
+every error message comes from.
 Unlike XLA, the reader accepts an operand or a callee that is defined further down, and keeps names as written.
 """
 
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from ..collector import collector_paused
 from ..errors import InputError, did_you_mean, excerpt
 from .aliasing import parse_aliases
+from .attributes import take_links
 from .inference import UNKNOWN
 from .linker import Loose, link
 from .module import NO_ATTRIBUTES, Computation, Instruction, Module
-from .opcodes import CALLEE_ROLES, LIST_ROLES
-from .scanner import INDEX_COMMENT, NAME, Scanner, parse_shape
+from .scanner import COMMENT, NAME, Scanner
 from .shapes import Shape
+from .usual_lines import UsualLines
 from .verifier import InvalidModule, verify
 
-_USUAL_LINE = re.compile(
-    rf"\s*+(ROOT )?%?({NAME}) = ([^ (\n]++|\((?:[^)\n]++|\)(?! [a-z]))*+\)) ([a-z][a-z0-9-]*+)"
-    r"\(([^()\[\"\n]*+)\)(,[^\n]*+)?\n(?=[ \t]*+[%\w}])"
+_SIGNATURE_PART = r'(?:[^\n{}/">]++|/\*index=\d++\*/)*+'
+_USUAL_HEADER = re.compile(
+    rf"\s*+(ENTRY )?%?({NAME}) (?:\({_SIGNATURE_PART}(?:(?<=\) -)>{_SIGNATURE_PART}|(?<=\) )))?\{{\n"
 )
-_USUAL_HEADER = re.compile(rf"\s*+(ENTRY )?%?({NAME}) (?:\([^\n{{}}/\"]*\) )?(?:-> [^\n{{}}/\"]*)?\{{\n")
 _USUAL_END = re.compile(r"\s*+\}\n\s*+(?=[%\w])")
 _SOURCE_TABLES = re.compile(
     r"(?:\s*(?:FileNames|FunctionNames|FileLocations|StackFrames)[ \t]*(?:\n\s*\d+\s+[\"{][^\n]*)*+(?=\n))+"
 )
-_NAMES = re.compile(rf"\{{\s*(?:%?{NAME}\s*(?:,\s*%?{NAME}\s*)*)?\}}")
-_NAME = re.compile(rf"%?({NAME})")
-_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_NAMED_ROOT = re.compile(r"ROOT\s*=")
 _NUMBER = re.compile(r"[0-9]{1,9}")
-_ONLY_INDEX = re.compile(r", index=([0-9]{1,9})")
-_STRUCTURAL = frozenset([*CALLEE_ROLES, "control-predecessors", "index"])
-
-
-class _Attributes(NamedTuple):
-    """An instruction's attributes, with those that shape the graph taken out."""
-
-    kept: dict[str, str]
-    shapes_graph: bool = False
-    element: int | None = None
-    without_index: dict[str, str] = {}  # noqa: RUF012
-    roles: tuple[str, ...] = ()
-    callees: tuple[str, ...] = ()
-    control: tuple[str, ...] = ()
-
-
-def _names(key: str, value: str, several: bool) -> list[str]:
-    value = _COMMENT.sub("", value) if "/" in value else value
-    if not (_NAMES if several else _NAME).fullmatch(value):
-        raise InputError(f"{key} needs {'names in braces' if several else 'a name'}, not {excerpt(value)}")
-    return _NAME.findall(value)
-
-
-def _sort_attributes(written: dict[str, str]) -> _Attributes:
-    if _STRUCTURAL.isdisjoint(written):
-        return _Attributes(written)
-    roles: list[str] = []
-    callees: list[str] = []
-    for role in [role for role in CALLEE_ROLES if role in written]:
-        names = _names(role, written.pop(role), role in LIST_ROLES)
-        roles += [role] * len(names)
-        callees += names
-    control = written.pop("control-predecessors", None)
-    index = written.get("index", "")
-    return _Attributes(
-        written,
-        bool(callees or control),
-        int(index) if _NUMBER.fullmatch(index) else None,
-        {key: value for key, value in written.items() if key != "index"} if index else written,
-        tuple(roles),
-        tuple(callees),
-        tuple(dict.fromkeys(_names("control-predecessors", control, True))) if control else (),
-    )
 
 
 class _Parser(Scanner):
@@ -84,8 +38,7 @@ class _Parser(Scanner):
         super().__init__(text, file, first_line)
         self.loose = Loose()
         self.last_brace = text.rfind("}")
-        self.shapes: dict[str, Shape] = {}
-        self.tails: dict[str | None, _Attributes] = {None: _Attributes({})}
+        self.usual_lines = UsualLines(text, self.loose)
 
     def module(self) -> Module:
         name, header, header_offset = "module", {}, self.skip()
@@ -122,7 +75,8 @@ class _Parser(Scanner):
         if header := _USUAL_HEADER.match(self.text, self.at):
             is_entry, name, start, self.at = bool(header[1]), header[2], header.start(2), header.end()
         else:
-            is_entry, start, name = self.take_keyword("ENTRY"), self.skip(), self.name("a computation")
+            is_entry, name = self.take_keyword("ENTRY"), self.name("a computation")
+            start = self.at - len(name)
             if self.sees("("):
                 self.bracketed()
             if self.take("->"):
@@ -132,7 +86,7 @@ class _Parser(Scanner):
         roots: list[Instruction] = []
         attributes = NO_ATTRIBUTES
         while True:
-            self.usual_lines(named, roots)
+            self.at = self.usual_lines.read(self.at, named, roots)
             if end := _USUAL_END.match(self.text, self.at):
                 self.at = end.end()
                 break
@@ -152,65 +106,10 @@ class _Parser(Scanner):
             self.resolve_edges(computation, named)
         return computation, is_entry
 
-    def usual_lines(self, named: dict[str, Instruction], roots: list[Instruction]) -> None:
-        """Reads lines for as long as they are as XLA prints them, and stops before the first that is not."""
-        text, at, shapes, tails, match = self.text, self.at, self.shapes, self.tails, _USUAL_LINE.match
-        while line := match(text, at):
-            is_root, name, shape_text, opcode, inside, tail = line.groups()
-            try:
-                shape = shapes.get(shape_text) or shapes.setdefault(shape_text, parse_shape(shape_text))
-                attributes = tails.get(tail) or self.new_tail(tail)
-                instruction = Instruction(name, opcode, shape, (), attributes[0], line.start(2))
-                if opcode == "parameter":
-                    if not _NUMBER.fullmatch(inside):
-                        break
-                    instruction.number = int(inside)
-                elif opcode == "constant":
-                    if "/" in inside or inside.count("{") != inside.count("}") or not inside.strip():
-                        break
-                    instruction.literal = inside.strip()
-                elif inside:
-                    if "/" in inside:
-                        inside = INDEX_COMMENT.sub("", inside)
-                    instruction.operands = [named[operand] for operand in inside.replace("%", "").split(", ")]
-                if name in named:
-                    break
-                if attributes[1] or opcode == "get-tuple-element":
-                    if attributes.control:
-                        instruction.control_predecessors = tuple([named[other] for other in attributes.control])
-                    self.apply(instruction, attributes)
-            except (KeyError, InputError):
-                break
-            named[name] = instruction
-            if is_root:
-                roots.append(instruction)
-            at = line.end()
-        self.at = at
-
-    def new_tail(self, tail: str) -> _Attributes:
-        if only_index := _ONLY_INDEX.fullmatch(tail):  # A wide loop has thousands of these, all different.
-            attributes = self.tails[tail] = _Attributes({"index": only_index[1]}, False, int(only_index[1]))
-            return attributes
-        scanner = Scanner(tail)
-        written = scanner.attributes()
-        if scanner.at != len(tail):
-            raise KeyError(tail)
-        attributes = self.tails[tail] = _sort_attributes(written)
-        return attributes
-
-    def apply(self, instruction: Instruction, attributes: _Attributes) -> None:
-        if instruction.opcode == "get-tuple-element":
-            if attributes.element is None:
-                raise InputError("get-tuple-element needs index=N, where N is 0 or more")
-            instruction.number = attributes.element
-            instruction.attributes = attributes.without_index
-        if attributes.callees:
-            instruction.roles = attributes.roles
-            self.loose.callees[instruction] = attributes.callees
-
     def any_instruction(self, named: dict[str, Instruction], roots: list[Instruction]) -> None:
-        is_root = self.take_keyword("ROOT")
-        start, name = self.skip(), self.name("an instruction or '}'")
+        is_root = not _NAMED_ROOT.match(self.text, self.skip()) and self.take_keyword("ROOT")
+        name = self.name("an instruction or '}'")
+        start = self.at - len(name)
         if name in named:
             self.fail(f"a second instruction of this computation is named {excerpt(name)}", start)
         self.need("=", f"after the name {excerpt(name)}")
@@ -220,14 +119,18 @@ class _Parser(Scanner):
             self.expected(f"'(' after the opcode {excerpt(instruction.opcode)}")
         operands = self.arguments(instruction)
         tail_start = self.at
-        written = self.attributes()
+        instruction.attributes = written = self.attributes()
         try:
-            attributes = _sort_attributes(written)
-            instruction.attributes = attributes.kept
-            self.apply(instruction, attributes)
+            instruction.roles, callees, control = take_links(written)
         except InputError as error:
             self.fail(error.cause, tail_start)
-        self.loose.edges[instruction] = (operands, [(other, tail_start, None) for other in attributes.control])
+        if instruction.opcode == "get-tuple-element":
+            if not _NUMBER.fullmatch(index := written.pop("index", "")):
+                self.fail("get-tuple-element needs index=N, where N is 0 or more", tail_start)
+            instruction.number = int(index)
+        if callees:
+            self.loose.callees[instruction] = callees
+        self.loose.edges[instruction] = (operands, [(other, tail_start, None) for other in control])
         self.loose.shapeless |= shape is UNKNOWN
         named[name] = instruction
         if is_root:
@@ -237,7 +140,7 @@ class _Parser(Scanner):
         """Reads what stands in an instruction's parentheses, and returns each operand's name, place and type."""
         start = self.at
         if instruction.opcode in ("constant", "parameter"):
-            inside = _COMMENT.sub(" ", self.bracketed()).strip()
+            inside = COMMENT.sub(" ", self.bracketed()).strip()
             if instruction.opcode == "parameter" and _NUMBER.fullmatch(inside):
                 instruction.number = int(inside)
             elif instruction.opcode == "parameter":

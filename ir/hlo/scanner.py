@@ -13,7 +13,7 @@ from .shapes import UNBOUNDED, Shape, array_shape, tuple_shape
 
 # No-break and zero-width spaces come with text that was copied from a web page.
 _GAP = r"(?:[\s\u200b\ufeff]++|//[^\n]*+|/\*(?s:.*?)\*/)*+"
-_STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'
+STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'
 NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*+"
 _SKIP = re.compile(_GAP)
 _NAME = re.compile(rf"%?({NAME})")
@@ -23,14 +23,19 @@ _ARRAY_PARTS = re.compile(_ARRAY)
 _NEXT_ELEMENT = re.compile(rf",{_GAP}({_ARRAY})")
 _SHAPE_AHEAD = re.compile(r"\(|[a-z][a-z0-9]*\[")
 _DIMENSION = re.compile(rf"{_GAP}(?:(<=)?\s*([0-9]{{1,18}})|\?){_GAP}")
-_BRACKET = re.compile(rf'{_STRING}|//[^\n]*|/\*(?s:.*?)\*/|/\*|[(){{}}\[\]"]')
+_FLAT = r'[^(){}\[\]"/]*+'
+# Passes over what cannot unbalance anything, up to the next bracket that has others inside it.
+_BRACKET = re.compile(
+    rf'(?:{_FLAT}(?:\[{_FLAT}\]|\{{{_FLAT}\}}|\({_FLAT}\)|{STRING}|//[^\n]*+|/\*(?s:.*?)\*/|/(?!\*)))*+{_FLAT}(/\*|.)'
+)
 _KEY = re.compile(rf"{_GAP},{_GAP}([A-Za-z_][\w-]*+)\s*=\s*")
 # A space belongs to a value only before a literal's elements or a mesh's axes.
 _VALUE = re.compile(
-    rf"""(?:[^\s,(){{}}\[\]"/]++|{_STRING}|\{{(?:[^(){{}}\[\]"/]++|{_STRING})*+\}}"""
+    rf"""(?:[^\s,(){{}}\[\]"/]++|{STRING}|\{{(?:[^(){{}}\[\]"/]++|{STRING})*+\}}"""
     r"|(?<=[\])}])[ ]+(?=[{(\d-]|(?:true|false|inf|nan)\b))*+"
 )
-INDEX_COMMENT = re.compile(r"/\*index=\d+\*/")
+INDEX_COMMENT = re.compile(r", /\*index=\d++\*/")
+COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _CLOSER = {"(": ")", "{": "}", "[": "]"}
 
 
@@ -130,21 +135,22 @@ class Scanner:
     def bracketed(self) -> str:
         """Passes the bracket that the scanner stands on, up to its partner, and returns what lies between."""
         start = self.at
-        opened: list[int] = []
-        for piece in _BRACKET.finditer(self.text, start):
-            if piece[0] in _CLOSER:
-                opened.append(piece.start())
-            elif piece[0] in ('"', "/*"):
-                kind = "string" if piece[0] == '"' else "comment"
-                self.fail(f"this {kind} is never closed; is the text cut off?", piece.start())
-            elif piece[0] in ")}]":
+        opened, at = [start], start + 1
+        while piece := _BRACKET.match(self.text, at):
+            mark, at = piece[1], piece.end()
+            if mark in _CLOSER:
+                opened.append(at - 1)
+            elif mark in ('"', "/*"):
+                kind = "string" if mark == '"' else "comment"
+                self.fail(f"this {kind} is never closed; is the text cut off?", piece.start(1))
+            else:
                 opener = self.text[opened[-1]]
-                if piece[0] != _CLOSER[opener]:
-                    self.fail(f"this {opener!r} is closed by {piece[0]!r}", opened[-1])
+                if mark != _CLOSER[opener]:
+                    self.fail(f"this {opener!r} is closed by {mark!r}", opened[-1])
                 opened.pop()
                 if not opened:
-                    self.at = piece.end()
-                    return self.text[start + 1 : piece.start()]
+                    self.at = at
+                    return self.text[start + 1 : at - 1]
         self.fail(f"the text is cut off: this {self.text[start]!r} is never closed", start)
 
     def attributes(self) -> dict[str, str]:
@@ -172,7 +178,7 @@ def parse_shape(text: str) -> Shape:
     """Reads a shape such as `f32[2,<=3]{1,0}` or `(s32[], token[])`."""
     if text[:1] + text[-1:] == "()" and text.count("(") == 1:
         # A wide flat tuple repeats a few arrays, so each is read once. Anything odd is read again, for its message.
-        elements = INDEX_COMMENT.sub("", text[1:-1]).split(", ")
+        elements = INDEX_COMMENT.sub(", ", text[1:-1]).split(", ")
         if all(map(_ARRAY_PARTS.fullmatch, distinct := set(elements))):
             with contextlib.suppress(InputError):
                 return tuple_shape(map({each: _array(each) for each in distinct}.__getitem__, elements))

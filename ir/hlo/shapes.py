@@ -144,17 +144,22 @@ def same_kind_of_element(a: Shape, b: Shape) -> bool:
 _shared = lru_cache(maxsize=8192)(Shape)
 
 
+@lru_cache(maxsize=256)
+def _checked_layout(layout: str, rank: int) -> str | None:
+    written, colon, details = layout.partition(":")
+    order = re.sub(r"\s", "", written)
+    if sorted(order.split(",") if order else []) != sorted(map(str, range(rank))):
+        raise InputError(f"the layout {excerpt(layout)} does not order {rank} dimensions")
+    return order + colon + details or None
+
+
 def array_shape(
     element_type: str, dimensions: Sequence[int] = (), *, dynamic: Sequence[bool] = (), layout: str | None = None
 ) -> Shape:
     if element_type not in ELEMENT_BITS:
         raise InputError(f"unknown element type {excerpt(element_type)}")
     marks = tuple(dynamic) or tuple(size == UNBOUNDED for size in dimensions)
-    if layout is not None:
-        order = re.sub(r"\s", "", layout.partition(":")[0])
-        if sorted(order.split(",") if order else []) != sorted(str(d) for d in range(len(dimensions))):
-            raise InputError(f"the layout {excerpt(layout)} does not order {len(dimensions)} dimensions")
-        layout = order + layout[len(layout.partition(":")[0]) :] or None
+    layout = None if layout is None else _checked_layout(layout, len(dimensions))
     return _shared(element_type, tuple(dimensions), marks, layout)
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 
 from .. import limits
 from ..errors import InputError, excerpt
 from .aliasing import declared_aliases
-from .inference import infer_shape, require_compatible
+from .inference import INFERRED, infer_shape, require_compatible
 from .module import Alias, Computation, Instruction, Module
 from .opcodes import BINARY, OPERAND_COUNT, UNARY
 from .shapes import Shape, index_text, tuple_shape
@@ -19,6 +20,9 @@ _ROLES = {
     "async-start": ("calls",),
 }
 _KEEPS_SHAPE = (UNARY | BINARY | {"copy"}) - {"is-finite", "abs", "real", "imag", "compare", "complex"}
+_SHAPE_TEXT = attrgetter("shape.text")
+_JUDGED_BY_SHAPES = UNARY | BINARY | {"bitcast", "concatenate", "convert", "reduce", "select", "transpose"}
+"""Whether one of these is valid depends only on its shape, its operands' shapes and its `dimensions`."""
 
 
 class InvalidModule(InputError):
@@ -107,6 +111,7 @@ _OTHER_CHECKS: dict[str, Callable[[Instruction], None]] = {
     "collective-permute": _check_collective_permute,
     "collective-permute-start": _check_collective_permute,
 }
+_JUST_COUNTED = frozenset(OPERAND_COUNT.keys() - INFERRED - _OTHER_CHECKS.keys())
 
 
 def _check_instruction(instruction: Instruction) -> None:
@@ -120,27 +125,37 @@ def _check_instruction(instruction: Instruction) -> None:
         _check_aliases(declared_aliases(instruction), instruction.shape, _operand_shapes(instruction), "operand")
 
 
-def _check_shapes(computation: Computation) -> int:
+def _check_shapes(computation: Computation, passed: set[tuple[str | None, ...]]) -> int:
     """Returns the number of positions."""
     positions = 0
     for instruction in computation.instructions:
         opcode, shape, operands = instruction.opcode, instruction.shape, instruction.operands
         positions += shape.count
-        # Nine instructions in ten are of these kinds, which are right at a glance because equal shapes are shared.
+        # Nearly every instruction is right at a glance, because equal shapes are shared, or is like an earlier one.
         if "output_to_operand_aliasing" not in instruction.attributes:
-            if opcode in _KEEPS_SHAPE:
-                if len(operands) == OPERAND_COUNT[opcode] and operands[0].shape is shape is operands[-1].shape:
-                    if shape.is_array:
-                        continue
-            elif opcode == "get-tuple-element":
+            if opcode == "get-tuple-element":
                 elements = operands[0].shape.elements if len(operands) == 1 else ()
                 if 0 <= instruction.number < len(elements) and elements[instruction.number] is shape:
                     continue
+            elif opcode in _JUST_COUNTED:
+                if len(operands) == OPERAND_COUNT[opcode]:
+                    continue
+            elif opcode in _KEEPS_SHAPE:
+                if len(operands) == OPERAND_COUNT[opcode] and operands[0].shape is shape is operands[-1].shape:
+                    if shape.is_array:
+                        continue
             elif opcode == "tuple":
                 if shape.is_tuple and list(shape.elements) == [each.shape for each in operands]:
                     continue
-            elif opcode in ("parameter", "constant", "broadcast") and len(operands) == OPERAND_COUNT[opcode]:
-                continue
+            elif opcode == "fusion":
+                if instruction.roles == ("calls",) and (body := instruction.called[0]).root.shape is shape:
+                    if [each.shape for each in operands] == [each.shape for each in body.parameters]:
+                        continue
+            elif opcode in _JUDGED_BY_SHAPES:
+                likeness = (opcode, instruction.attributes.get("dimensions"), shape.text, *map(_SHAPE_TEXT, operands))
+                if likeness in passed:
+                    continue
+                passed.add(likeness)
         try:
             _check_instruction(instruction)
         except InputError as error:
@@ -188,7 +203,7 @@ def _check_calls(callers: Iterable[Instruction], entry: Computation) -> None:
     for caller in callers:
         if entry in caller.called:
             raise InvalidModule(f"{caller.name} calls the entry computation {entry.name}", caller)
-        below = 1 + max([depth.get(callee, 0) for callee in caller.called])
+        below = 1 if depth.keys().isdisjoint(caller.called) else 1 + max(depth.get(c, 0) for c in caller.called)
         if below > limits.CALL_DEPTH:
             raise InvalidModule(f"calls are nested deeper than the limit of {limits.CALL_DEPTH:,}", caller)
         if below > depth.get(caller.parent, 0):
@@ -200,8 +215,9 @@ def verify(module: Module, *, linked: bool = False) -> None:
     if not linked:
         _check_structure(module)
     positions = 0
+    passed: set[tuple[str | None, ...]] = set()
     for computation in module.computations:
-        positions += _check_shapes(computation)
+        positions += _check_shapes(computation, passed)
         if positions > limits.POSITIONS:
             raise InvalidModule(f"the module has more than the limit of {limits.POSITIONS:,} positions", computation)
     _check_calls([i for c in module.computations for i in c.instructions if i.called], module.entry)

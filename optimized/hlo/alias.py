@@ -22,21 +22,26 @@ class NumberedBuffers(Buffers):
         self.work = dataclasses.replace(flow.work)
         self.overwrites = overwrites(flow.graph.instructions)
         # Each value points straight at the list of its buffer's members, and the shorter list moves on a union.
-        members: dict[int, list[int]] = {}
-        for a, b in self._joined_values(module):
-            ours, theirs = members.get(a), members.get(b)
-            if ours is None:
-                ours = members[a] = [a]
-            if theirs is None:
-                ours.append(b)
-                members[b] = ours
-            elif ours is not theirs:
-                if len(ours) < len(theirs):
-                    ours, theirs = theirs, ours
-                ours += theirs
-                for value in theirs:
-                    members[value] = ours
-        self.groups = [group for value, group in members.items() if group[0] == value]
+        members: list[list[int] | None] = [None] * len(flow.label)
+        started = []
+        for row, other_row in self._tied_values(module):
+            for a, b in zip(row, other_row, strict=True):
+                if a == b:
+                    continue
+                ours, theirs = members[a], members[b]
+                if ours is None:
+                    ours = members[a] = [a]
+                    started.append(ours)
+                if theirs is None:
+                    ours.append(b)
+                    members[b] = ours
+                elif ours is not theirs:
+                    if len(ours) < len(theirs):
+                        ours, theirs = theirs, ours
+                    ours += theirs
+                    for value in theirs:
+                        members[value] = ours
+        self.groups = [group for group in started if members[group[0]] is group]
         """The numbers of the values in each shared buffer."""
 
     def _tied_nodes(self, module: Module) -> Iterator[tuple[list[int], list[int]]]:
@@ -63,16 +68,18 @@ class NumberedBuffers(Buffers):
                 [node[first[parameter] + parameter.shape.offset(index)]],
             )
 
-    def _joined_values(self, module: Module) -> Iterator[tuple[int, int]]:
+    def _tied_values(self, module: Module) -> Iterator[tuple[list[int], list[int]]]:
+        """The same with values in place of nodes."""
         label, sets = self.dataflow.label, self.dataflow.sets
-        for row, other_row in self._tied_nodes(module):
-            self.work.steps += len(row)
-            for a, b in zip(map(label.get, row, row), map(label.get, other_row, other_row), strict=True):
-                if a in sets or b in sets:
-                    values = list({*sets.get(a, (a,)), *sets.get(b, (b,))})
-                    yield from ((values[0], value) for value in values[1:])
-                elif a != b:
-                    yield a, b
+        for nodes, other_nodes in self._tied_nodes(module):
+            self.work.steps += len(nodes)
+            row, other_row = [label[node] for node in nodes], [label[node] for node in other_nodes]
+            if sets.keys().isdisjoint(row) and sets.keys().isdisjoint(other_row):
+                yield row, other_row
+                continue
+            for a, b in zip(row, other_row, strict=True):
+                values = [*sets.get(a, (a,)), *sets.get(b, (b,))]
+                yield values[:-1], values[1:]
 
     @cached_property
     def _shared(self) -> list[Buffer]:

@@ -11,7 +11,7 @@ from difftwin.ir.hlo.results import Dataflow, Position, Use, Value
 from difftwin.ir.work import Work
 
 from .graph import NOTHING, Graph
-from .worklists import Joins, minimal_phis, reaching_values
+from .worklists import minimal_phis, reaching_values
 
 _READS_TOP_ONLY = frozenset(["get-tuple-element", "copy"])
 _READS_NOTHING = frozenset(["tuple", "domain"])
@@ -22,30 +22,30 @@ class NumberedDataflow(Dataflow):
         self.module = module
         self.graph = graph = Graph(module, bitcast_defines_value)
         self.work = Work(steps=len(graph.node))
-        self.label: dict[int, int] = {}
-        """The one value at each join that has exactly one by construction. A phi that stays is its own label."""
+        self.label = [*graph.node, NOTHING]
+        """The node that each node stands for: itself, unless it is a redundant phi. `NOTHING` indexes the last."""
         self.sets: dict[int, Collection[int]] = {NOTHING: ()}
-        """The values at each other join."""
+        """The values at each node that is not itself one value."""
+        self._merges = graph.merges if ssa else []
         if ssa:
             self._solve_ssa()
         else:
-            self.sets |= reaching_values(graph.merges | graph.unions, self.work)
+            self.sets |= reaching_values(graph.merges + graph.unions, graph.inputs, self.work)
 
     def _solve_ssa(self) -> None:
-        phis: Joins = self.graph.merges
-        unions = reaching_values(self.graph.unions, self.work)
-        if unions:
-            phis = {phi: [v for node in inputs for v in unions.get(node, (node,))] for phi, inputs in phis.items()}
-        self.label = label = minimal_phis(phis, self.work)
-        if len(label) < len(phis):
-            self.sets |= dict.fromkeys(phis.keys() - label.keys(), ())
+        graph, label, inputs = self.graph, self.label, self.graph.inputs
+        unions = reaching_values(graph.unions, inputs, self.work)
+        for phi in graph.merges if unions else ():
+            if not unions.keys().isdisjoint(inputs[phi]):
+                inputs[phi] = [value for node in inputs[phi] for value in unions.get(node, (node,))]
+        minimal_phis(graph.merges, inputs, label, self.work)
         for union, values in unions.items():
-            self.sets[union] = {label.get(value, value) for value in values if value in label or value not in phis}
+            self.sets[union] = {label[value] for value in values} - {NOTHING}
 
     def held(self, position: int) -> Collection[int]:
         """The numbers of the values at a numbered position."""
-        node = self.graph.node[position]
-        return self.sets[node] if node in self.sets else (self.label.get(node, node),)
+        node = self.label[self.graph.node[position]]
+        return self.sets[node] if node in self.sets else (node,)
 
     def held_anywhere(self, instruction: Instruction) -> set[int]:
         start = self.graph.first[instruction]
@@ -54,8 +54,9 @@ class NumberedDataflow(Dataflow):
     def number(self, position: Position) -> int:
         return self.graph.first[position.instruction] + position.instruction.shape.offset(position.index)
 
-    def is_phi(self, value: int) -> bool:
-        return self.label.get(value) == value
+    @cached_property
+    def numbered_phis(self) -> set[int]:
+        return {phi for phi in self._merges if self.label[phi] == phi}
 
     def numbered_uses(
         self, wanted: Container[int] | None = None, computations: Sequence[Computation] = ()
@@ -95,7 +96,7 @@ class NumberedDataflow(Dataflow):
 
     @cached_property
     def _phis(self) -> set[Value]:
-        return {self.spelled[phi] for phi, value in self.label.items() if phi == value}
+        return {self.spelled[phi] for phi in self.numbered_phis}
 
     @cached_property
     def _uses(self) -> dict[Value, list[Use]]:

@@ -8,7 +8,7 @@ and parameters, whose inputs come later in the text.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
 from difftwin.ir.errors import Unsupported
@@ -28,10 +28,12 @@ class Graph:
         """The number of each instruction's first position."""
         # Every position starts as its own node, so an instruction that only defines values costs nothing more.
         self.node = list(range(total))
-        self.merges: dict[int, Sequence[int]] = {}
-        """The inputs of each join that is a phi in SSA form."""
-        self.unions: dict[int, Sequence[int]] = {}
-        """The inputs of each other join."""
+        self.inputs: list[Sequence[int]] = [()] * total
+        """The nodes that flow into each join."""
+        self.merges: list[int] = []
+        """The joins that are phis in SSA form, in an order in which the program could reach them."""
+        self.unions: list[int] = []
+        """The other joins."""
         self.callers = [each for each in listed if each.called]
         rules = _RULES if bitcast_defines_value else _RULES | {"bitcast": Graph._forward}
         for each in [each for each in listed if each.opcode in rules]:
@@ -45,13 +47,21 @@ class Graph:
     def _put(self, at: int, nodes: list[int]) -> None:
         self.node[at : at + len(nodes)] = nodes
 
+    def _join(self, joins: list[int], at: int, rows: list[list[int]]) -> None:
+        end = at + len(rows[0])
+        self.inputs[at:end] = zip(*rows, strict=True)
+        joins += self.node[at:end]
+
     def _forward(self, instruction: Instruction, here: int) -> None:
         self._put(here, self.nodes(instruction.operands[0]))
 
     def _element(self, instruction: Instruction, here: int) -> None:
         operand, count = instruction.operands[0], instruction.shape.count
         start = self.first[operand] + operand.shape.starts[instruction.number]
-        self.node[here : here + count] = self.node[start : start + count]
+        if count == 1:  # Most elements are arrays, which need no slice.
+            self.node[here] = self.node[start]
+        else:
+            self.node[here : here + count] = self.node[start : start + count]
 
     def _tuple(self, instruction: Instruction, here: int) -> None:
         node, first = self.node, self.first
@@ -66,8 +76,7 @@ class Graph:
 
     def _select(self, instruction: Instruction, here: int) -> None:
         if instruction.shape.count > 1:
-            choices = zip(*[self.nodes(operand)[1:] for operand in instruction.operands[1:]], strict=True)
-            self.unions.update(enumerate(choices, here + 1))
+            self._join(self.unions, here + 1, [self.nodes(operand)[1:] for operand in instruction.operands[1:]])
 
     def _call(self, instruction: Instruction, here: int) -> None:
         self._put(here, self.nodes(instruction.called[0].root))
@@ -119,12 +128,14 @@ class Graph:
         passed: dict[Instruction, list[list[int]]] = {}
         merging: set[Instruction] = set()
         run: set[Computation] = set()
+        runners: list[Instruction] = []
         for caller in reversed(self.callers):
             opcode = caller.opcode
             if opcode not in _RUNS_CALLEES or caller.parent in embedded:
                 embedded.update(caller.called)
                 if opcode not in _RUNS_CALLEES:
                     continue
+            runners.append(caller)
             if opcode == "while":
                 state = [self.nodes(caller.operands[0]), self.nodes(caller.called[1].root)]
                 arrivals = [(callee.parameters[0], state) for callee in caller.called]
@@ -140,16 +151,38 @@ class Graph:
                 merging.add(caller)
             if caller.parent not in embedded:
                 run.update(caller.called)
-                for parameter, columns in arrivals:
-                    passed.setdefault(parameter, []).extend(columns)
+                for parameter, rows in arrivals:
+                    passed.setdefault(parameter, []).extend(rows)
                     if caller in passed:
                         merging.add(parameter)
         if both := run & embedded:
             name = min(computation.name for computation in both)
             raise Unsupported(f"{name} is both applied to elements and run by control flow")
-        for instruction in reversed(passed):
-            joins = self.merges if instruction in merging else self.unions
-            joins.update(enumerate(zip(*passed[instruction], strict=True), self.first[instruction]))
+        for instruction in _in_running_order(runners):
+            if instruction in passed:
+                joins = self.merges if instruction in merging else self.unions
+                self._join(joins, self.first[instruction], passed[instruction])
+
+
+def _in_running_order(runners: list[Instruction]) -> Iterator[Instruction]:
+    """Given the callers last first, yields each after the parameters of its callees and the callers inside them.
+
+    In this order only a back edge brings an input that has not been solved yet.
+    """
+    inside: dict[Computation, list[Instruction]] = {}
+    for caller in runners:
+        inside.setdefault(caller.parent, []).append(caller)
+    entered: set[Computation] = set()
+    stack: list[Computation | Instruction] = [*reversed(inside)]
+    while stack:
+        step = stack.pop()
+        if isinstance(step, Instruction):
+            yield step
+        elif step not in entered:
+            entered.add(step)
+            yield from step.parameters
+            for caller in inside.get(step, ()):
+                stack += [caller, *caller.called]
 
 
 _RULES: dict[str, Callable[[Graph, Instruction, int], None]] = {

@@ -56,7 +56,7 @@ class LiveRanges:
                     value,
                     self._real_reads(found),
                     returners,
-                    is_phi=flow.is_phi(number),
+                    is_phi=number in flow.numbered_phis,
                     is_parameter=is_parameter,
                     is_input=is_parameter and value.instruction.parent is entry,
                     is_live_out=entry in returners,

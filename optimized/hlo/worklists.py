@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Sequence
 
 from difftwin.ir.work import Work
 
 from .graph import NOTHING
 
-Joins = Mapping[int, Collection[int]]
+Inputs = Sequence[Sequence[int]]
+"""For each position, the nodes that flow into it."""
 
 
-def reaching_values(joins: Joins, work: Work) -> dict[int, set[int]]:
+def reaching_values(joins: list[int], inputs: Inputs, work: Work) -> dict[int, set[int]]:
     """For each join, the nodes outside `joins` that reach it.
 
     A visit passes on only what is new since the last one, so each value crosses each edge once.
     """
     held: dict[int, set[int]] = {}
     readers: dict[int, list[int]] = {join: [] for join in joins}
-    for join, inputs in joins.items():
+    for join in joins:
         held[join] = direct = set()
-        for source in inputs:
+        for source in inputs[join]:
             if source in readers:
                 readers[source].append(join)
             elif source != NOTHING:
@@ -47,32 +48,58 @@ def reaching_values(joins: Joins, work: Work) -> dict[int, set[int]]:
     return held
 
 
-def minimal_phis(phis: Joins, work: Work) -> dict[int, int]:
-    """For each phi that a value reaches, the value that it stands for: itself, unless it is redundant.
+def _first_labels(phis: list[int], inputs: Inputs, label: list[int], copies: list[int]) -> list[int]:
+    """Labels each phi once, with no queue to keep. Returns those that may be wrong, since an input had no label yet."""
+    unsure = []
+    for phi in phis:
+        new, waits = NOTHING, False
+        for source in inputs[phi]:
+            seen = label[source]
+            if seen == NOTHING:
+                waits = True
+            elif new == NOTHING:
+                new, copies[phi] = seen, source
+            elif seen != new:
+                new, waits = phi, False
+                break
+        label[phi] = new
+        if waits:
+            unsure.append(phi)
+    return unsure
+
+
+def _readers(phis: list[int], inputs: Inputs, label: list[int]) -> dict[int, list[int]]:
+    """For each phi that is no root, the others of that kind that it flows into. A root never changes again."""
+    readers: dict[int, list[int]] = {phi: [] for phi in phis if label[phi] != phi}
+    for phi in readers:
+        for source in inputs[phi]:
+            if source in readers:
+                readers[source].append(phi)
+    return readers
+
+
+def minimal_phis(phis: list[int], inputs: Inputs, label: list[int], work: Work) -> None:
+    """Labels each phi with the value that it stands for: itself, unless it is redundant or no value reaches it.
 
     Every phi is at first taken to be a copy of one of its inputs, so the values are the roots of a forest and each
     phi is labelled with its root. A phi whose inputs carry two labels is reached along two paths with no node in
     common, so it is needed: it becomes a root, and takes its subtree with it. When no such phi is left, all paths
     into a tree go through its root, so the rest are redundant. Unlike in XLA, the order cannot change the result.
     """
-    label: dict[int, int] = {}
-    copies: dict[int, int] = {}
-    readers: dict[int, list[int]] = {}
-    """For a phi that may still change, the phis that have looked at it."""
-    queue = deque(phis)
-    queued = set(phis)
-    visits, steps, peak = 0, 0, len(queue)
+    for phi in phis:
+        label[phi] = NOTHING
+    copies = [NOTHING] * len(label)
+    queue = deque(_first_labels(phis, inputs, label, copies))
+    queued = set(queue)
+    readers = None
+    visits, steps, peak = len(phis), 0, len(queue)
     while queue:
         phi = queue.popleft()
         queued.remove(phi)
         visits += 1
-        old = new = label.get(phi, NOTHING)
-        for source in phis[phi]:
-            seen = source
-            if source in phis:
-                seen = label.get(source, NOTHING)
-                if seen != source and visits <= len(phis):
-                    readers.setdefault(source, []).append(phi)
+        old = new = label[phi]
+        for source in inputs[phi]:
+            seen = label[source]
             if seen != new and seen != NOTHING:
                 if new != NOTHING:
                     new = phi
@@ -80,19 +107,22 @@ def minimal_phis(phis: Joins, work: Work) -> dict[int, int]:
                 new, copies[phi] = seen, source
         if new == old:
             continue
+        if readers is None:  # Most first labels are right, and then nobody needs to be told of a change.
+            readers = _readers(phis, inputs, label)
+            steps += len(readers)
         label[phi] = new
         subtree = [phi]
         for moved in subtree:
-            for reader in readers.get(moved, ()):
+            for reader in readers[moved]:
                 steps += 1
-                theirs = label.get(reader)
+                theirs = label[reader]
                 if theirs == reader or theirs == new:
                     continue
-                if copies.get(reader) == moved:
+                if copies[reader] == moved:
                     label[reader] = new
                     subtree.append(reader)
                 if reader not in queued:
                     queued.add(reader)
                     queue.append(reader)
+                    peak = max(peak, len(queue))
     work.add(Work(visits=visits, peak_queue=peak, steps=steps))
-    return label
