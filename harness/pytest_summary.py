@@ -11,7 +11,7 @@ import msgspec
 
 from difftwin.ir.errors import InputError
 from difftwin.reports.data import Report
-from difftwin.reports.merge import merge_reports
+from difftwin.reports.merge import merge_workers
 from difftwin.reports.output import set_replay_commands, write_report
 from difftwin.reports.terminal import Terminal
 
@@ -23,10 +23,7 @@ def summarize(by_test: Mapping[str, list[str]], out: Path | None, seconds: float
     text = io.StringIO()
     terminal = Terminal(text)
     for test, parts in sorted(by_test.items()):
-        reports = [msgspec.json.decode(part, type=Report) for part in parts]
-        for report in reports:
-            report.implementation = max(reports, key=lambda other: other.compared).implementation
-        report = merge_reports(reports)
+        report = merge_workers([msgspec.json.decode(part, type=Report) for part in parts])
         report.seconds = seconds
         report.rows.sort(key=lambda row: (list(TASKS).index(row.task), row.source))
         if out:

@@ -6,11 +6,12 @@ import copy
 from collections.abc import Sequence
 from typing import TypeVar
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from difftwin.ir.errors import InputError
 
 from .data import Failure, Measurement, Report, Row, SizeClass
+from .text import free_name
 
 K = TypeVar("K")
 MOST_ROUNDS = 400
@@ -44,10 +45,7 @@ def add_failure(failures: list[Failure], new: Failure) -> None:
             smaller.name, smaller.occurrences = old.name, old.occurrences + new.occurrences
             failures[k] = smaller
             return
-    stem, number = new.name, 1
-    while any(old.name == new.name for old in failures):
-        number += 1
-        new.name = f"{stem}-{number}"
+    new.name = free_name(new.name, {old.name for old in failures})
     failures.append(new)
 
 
@@ -85,3 +83,9 @@ def merge_reports(reports: Sequence[Report]) -> Report:
         total.seconds = max(total.seconds, report.seconds)
         total.interrupted |= report.interrupted
     return total
+
+
+def merge_workers(reports: Sequence[Report]) -> Report:
+    """The parts of one run. A worker whose program failed to start does not know the program's name."""
+    name = max(reports, key=lambda report: report.compared).implementation
+    return merge_reports([replace(report, implementation=name) for report in reports])

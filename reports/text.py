@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
+from collections.abc import Container
 
 # Control characters, marks that reverse the direction of text, and what XML forbids.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -39,3 +41,17 @@ def ratio(above: float, below: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def digest(text: str) -> str:
+    """A short name for a text, by which two runs can tell that they had the same."""
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
+
+
+def free_name(wanted: str, taken: Container[str]) -> str:
+    """`wanted`, or else the first of `wanted-2`, `wanted-3` and so on that is not taken."""
+    name, number = wanted, 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}-{number}"
+    return name

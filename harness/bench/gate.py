@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from difftwin.ir.masks.shuffle import MaskCase
+from difftwin.reports.text import digest
 
 from ..sides import Side
 from ..tasks.alias import AliasCase
@@ -43,5 +44,5 @@ def gate(
             bench.enter(workload.name, job, workload.size, contenders, workload.inputs, memory=job == "ssa")
     for title, cases in batches.items():
         contenders = [each for name, side in sides.items() for each in on_cases(name, side, cases)]
-        bench.enter(title, "classify", sum(len(case.mask) for case in cases), contenders, workloads.digest(repr(cases)))
+        bench.enter(title, "classify", sum(len(case.mask) for case in cases), contenders, digest(repr(cases)))
     bench.race()

@@ -14,11 +14,12 @@ from difftwin import optimized
 from difftwin.ir.masks.shuffle import MaskCase, Shuffle
 from difftwin.ir.masks.spelling import mask_case_to_json
 from difftwin.reference.masks.predicates import BY_NAME
+from difftwin.reports.text import digest
 
 from ..protocol.program import ProgramSide
 from .contenders import on_peer
 from .timing import Bench, local, seconds
-from .workloads import MASK_LENGTHS, digest, typical_masks
+from .workloads import MASK_LENGTHS, typical_masks
 
 _NINE = (
     "single_source identity identity_with_padding identity_with_extract concat select reverse zero_elt_splat transpose"

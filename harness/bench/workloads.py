@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import random
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -13,6 +12,7 @@ from difftwin.ir.hlo.callgraph import CallGraph
 from difftwin.ir.hlo.module import Module
 from difftwin.ir.hlo.reader import parse_module
 from difftwin.ir.masks.shuffle import POISON, MaskCase
+from difftwin.reports.text import digest
 from difftwin.strategies.choices import SeededChoices
 from difftwin.strategies.hlo.loops import LOOP_FAMILIES
 from difftwin.strategies.masks import families
@@ -39,10 +39,6 @@ _VECTORIZER_MIX = {
     families.identity: 2,
 }
 """How many masks in a hundred come from each family, to resemble what a vectorizer makes."""
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
 
 
 class Workload:

@@ -61,15 +61,16 @@ def seeded_case(task: Task[Any], seed: str, operations: Operations) -> Case:
 
 
 def _batch(task: Task[Any], name: str, count: int, is_first: bool, operations: Operations) -> Iterator[Case]:
-    """The last quarter is Hypothesis's, which favours the small, the extreme and the repeated.
+    """The last few are Hypothesis's, which favours the small, the extreme and the repeated.
 
     The others come from the same generator on a plain seed, which is several times faster and spreads evenly.
     """
-    yield from (seeded_case(task, f"{name} {k}", operations) for k in range(count - count // 4))
+    share = count // task.cases_for_each_drawn
+    yield from (seeded_case(task, f"{name} {k}", operations) for k in range(count - share))
     drawn: list[Case] = []
-    if count >= 4:
+    if share:
         # Hypothesis always starts with the simplest case, which only the first batch needs.
-        explore(lambda choices: task.generate(choices, operations), drawn.append, name, count // 4 + (not is_first))
+        explore(lambda choices: task.generate(choices, operations), drawn.append, name, share + (not is_first))
     yield from drawn[not is_first :]
 
 

@@ -16,6 +16,7 @@ from msgspec import Struct
 from difftwin.ir.errors import InputError, excerpt
 from difftwin.ir.files import read_text
 from difftwin.reports.data import FAILED_OUTCOMES, Failure
+from difftwin.reports.text import free_name
 
 from ..implementations import PEERS
 from ..peers.causes import CAUSES
@@ -127,9 +128,6 @@ def with_failures_added(path: Path, failures: Sequence[Failure]) -> str:
     added: list[Entry] = []
     for entry in (entry_for(failure) for failure in failures if failure.request and failure.outcome in FAILED_OUTCOMES):
         if not any(other.cause == entry.cause if entry.cause else other.kind == entry.kind for other in old + added):
-            stem, number = entry.name, 1
-            while any(other.name == entry.name for other in old + added):
-                number += 1
-                entry.name = f"{stem}-{number}"
+            entry.name = free_name(entry.name, {other.name for other in old + added})
             added.append(entry)
     return text.rstrip("\n") + "\n" + entries_text(added) * bool(added)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from difftwin.ir.errors import InputError
 from difftwin.ir.hlo.module import Module
 from difftwin.reports.data import FAILED_OUTCOMES, Failure
 from difftwin.reports.storage import write_atomically
+from difftwin.reports.text import digest
 
 from ..tasks.base import Case
 from .inputs import Item, read_items
@@ -19,15 +19,11 @@ from .inputs import Item, read_items
 _MOST_REMEMBERED = 40
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
-
-
 class Memory:
     """Each file is one request of the protocol. This is only a cache, so a file that cannot be used is ignored."""
 
     def __init__(self, root: Path, implementation: str) -> None:
-        self._folder = root / "failures-v1" / _digest(implementation)
+        self._folder = root / "failures-v1" / digest(implementation)
 
     def recall(self) -> Iterator[tuple[Path, Case]]:
         for path in sorted(self._folder.glob("*.jsonl"))[:_MOST_REMEMBERED]:
@@ -44,5 +40,5 @@ class Memory:
             for failure in failures:
                 if failure.request and failure.outcome in FAILED_OUTCOMES:
                     line = json.dumps({"op": failure.task} | failure.request) + "\n"
-                    write_atomically(self._folder / f"{_digest(repr(failure.kind))}.jsonl", line)
+                    write_atomically(self._folder / f"{digest(repr(failure.kind))}.jsonl", line)
                     write_atomically(self._folder.parent / ".gitignore", "*\n")

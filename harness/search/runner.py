@@ -14,7 +14,7 @@ from typing import Any
 
 from difftwin.ir.errors import InputError
 from difftwin.reports.data import Failure, Report
-from difftwin.reports.merge import merge_reports
+from difftwin.reports.merge import merge_workers
 
 from ..implementations import Choice
 from ..protocol.program import NoGreeting
@@ -128,9 +128,7 @@ def _run_workers(plan: Plan, choice: Choice, workers: int, progress: Progress | 
         if isinstance(result, InputError):
             raise result
         reports.append(result)
-    for report in reports:  # One whose program failed to start does not know its name.
-        report.implementation = max(reports, key=lambda other: other.compared).implementation
-    report = merge_reports(reports or [new_report("run", choice.command or choice.impl, [plan.seed])])
+    report = merge_workers(reports or [new_report("run", choice.command or choice.impl, [plan.seed])])
     report.interrupted |= bool(interrupts)
     if len(reports) < workers and not interrupts:
         detail = f"{workers - len(reports)} of {workers} workers died, so their cases are missing from this report"

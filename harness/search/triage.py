@@ -137,9 +137,8 @@ class Triage:
         possible = [
             entry for entry in self._by_kind.values() if entry.kind[:2] == start[:2] and present >= {*entry.traits}
         ]
-        if (
-            verdict.case.task == "mask"
-        ):  # Its predicates are independent, whereas a module's keys follow from each other.
+        stands_alone = TASKS[verdict.case.task].has_independent_keys
+        if stands_alone:
             possible = [entry for entry in possible if entry.symptom == symptom]
         is_listed = any(entry.symptom == symptom or entry.traits for entry in possible)
         if not is_listed and not self._is_worth_shrinking(verdict, symptom):
@@ -150,7 +149,7 @@ class Triage:
         self._report.failures.pop()
         traits = [] if symptom in CAUSES else _telling_traits(small.case)
         entry = self._by_kind.get((*start, *traits))
-        if not entry and verdict.case.task != "mask" and any(e.traits and {*traits} >= {*e.traits} for e in possible):
+        if not entry and not stands_alone and any(e.traits and {*traits} >= {*e.traits} for e in possible):
             # Even this symptom's smallest case needs what a listed fault needs, so it may be one of its consequences.
             root = self.shrink(small, None)
             entry = self._entry_for(root, root.symptoms[0])
@@ -159,7 +158,7 @@ class Triage:
         if small is verdict and not self._examiner.examine(verdict.case, self._examiner.hasty_timeout).failed:
             small = replace(verdict, detail=f"{verdict.detail} (it passed when it was asked again)".strip())
             traits = []
-        elif not is_listed and verdict.case.task == "mask" and verdict.outcome != "timeout":
+        elif not is_listed and stands_alone and verdict.outcome != "timeout":
             small = self.shrink(small, symptom, leap=True)
         add_failure(self._report.failures, describe(small, symptom, traits, verdict.case, origin))
         return None

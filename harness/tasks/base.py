@@ -57,6 +57,10 @@ class Task(ABC, Generic[C]):
     """A TypedDict. An implementation may leave any of its keys out."""
     default_examples: ClassVar[int]
     batch_size: ClassVar[int]
+    cases_for_each_drawn: ClassVar[int]
+    """One case in this many is made by Hypothesis."""
+    has_independent_keys: ClassVar[bool] = False
+    """Whether each key of an answer stands alone, so that a fault in one cannot be the consequence of another."""
     unit: ClassVar[str]
     """What `size` counts."""
     suffix: ClassVar[str]

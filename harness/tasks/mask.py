@@ -61,6 +61,8 @@ class MaskTask(Task[MaskCase]):
     answer_type = MaskAnswer
     default_examples = 16_000
     batch_size = 1000
+    cases_for_each_drawn = 10  # Drawing a mask takes twice as long as both sides take to answer it.
+    has_independent_keys = True
     unit = "lanes"
     suffix = ".jsonl"
     incidental_traits = frozenset(

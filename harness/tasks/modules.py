@@ -67,6 +67,7 @@ def _map_differences(key: str, expected: dict[str, list[str]], found: dict[str, 
 class ModuleTask(Task[M]):
     default_examples = 600
     batch_size = 60
+    cases_for_each_drawn = 4
     unit = "instructions"
     suffix = ".hlo"
     incidental_traits = frozenset(

@@ -20,9 +20,6 @@ class NameSupply:
         self._taken = {_split(name) for name in taken}
         self._next: dict[str, int] = {}
 
-    def is_taken(self, name: str) -> bool:
-        return _split(name) in self._taken
-
     def fresh(self, wanted: str) -> str:
         stem, number = _split(wanted)
         if (stem, number) in self._taken:

@@ -26,7 +26,7 @@ _DIMENSION = re.compile(rf"{_GAP}(?:(<=)?\s*([0-9]{{1,18}})|\?){_GAP}")
 _FLAT = r'[^(){}\[\]"/]*+'
 # Passes over what cannot unbalance anything, up to the next bracket that has others inside it.
 _BRACKET = re.compile(
-    rf'(?:{_FLAT}(?:\[{_FLAT}\]|\{{{_FLAT}\}}|\({_FLAT}\)|{STRING}|//[^\n]*+|/\*(?s:.*?)\*/|/(?!\*)))*+{_FLAT}(/\*|.)'
+    rf"(?:{_FLAT}(?:\[{_FLAT}\]|\{{{_FLAT}\}}|\({_FLAT}\)|{STRING}|//[^\n]*+|/\*(?s:.*?)\*/|/(?!\*)))*+{_FLAT}(/\*|.)"
 )
 _KEY = re.compile(rf"{_GAP},{_GAP}([A-Za-z_][\w-]*+)\s*=\s*")
 # A space belongs to a value only before a literal's elements or a mesh's axes.
