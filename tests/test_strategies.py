@@ -16,9 +16,10 @@ from difftwin.ir.masks.shuffle import PREDICATES
 from difftwin.optimized.masks.batch import batch_answers
 from difftwin.search.generation import generated_cases
 from difftwin.search.plan import Plan
+from difftwin.strategies.choices import SeededChoices
 from difftwin.strategies.hlo.exhaustive import all_modules
 from difftwin.strategies.hlo.traits import operation_of
-from difftwin.strategies.masks.generate import all_masks
+from difftwin.strategies.masks.generate import all_masks, generate_mask
 from difftwin.tasks import TASKS
 
 OPERATIONS = """negate add tuple get-tuple-element while call conditional copy bitcast opt-barrier domain add-dependency
@@ -101,6 +102,16 @@ def test_the_numpy_classifier_agrees_with_the_reference(case):
     (answer,) = batch_answers(optimized.classify_batch(case.n, [case.mask], case.scalable, case.undef))
     expected = reference.classify(reference.Shuffle(case.n, case.mask, case.scalable, case.undef))
     assert answer == {key: expected[key] for key in PREDICATES}
+
+
+def test_the_numpy_classifier_keeps_the_rows_of_a_batch_apart():
+    by_length = {}
+    for seed in range(6000):
+        case = generate_mask(SeededChoices(seed), edits=False)
+        by_length.setdefault(len(case.mask), []).append((case.n, case.mask, case.scalable, case.undef))
+    for rows in by_length.values():
+        for row, answer in zip(rows, batch_answers(optimized.classify_batch(*zip(*rows, strict=True))), strict=True):
+            assert answer.items() <= reference.classify(reference.Shuffle(*row)).items(), row
 
 
 def test_the_longest_masks_fit_the_packed_fields_and_wide_integers():

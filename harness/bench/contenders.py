@@ -67,6 +67,7 @@ def on_peer(
 
     def run() -> Sample:
         reply = peer_reply(peer, timed)
-        return Sample(sum(reply[part] for part in parts) / share, None, reply["bytes"])
+        held = reply["bytes"] if len(parts) == 1 else None  # It weighs its result, and not the module.
+        return Sample(sum(reply[part] for part in parts) / share, None, held)
 
     return [Contender(peer.name, run, False)]

@@ -18,14 +18,14 @@ from difftwin.reports.text import digest
 
 from ..protocol.program import ProgramSide
 from .contenders import on_peer
-from .timing import Bench, local, seconds
+from .timing import Bench, local, seconds, time_ratio
 from .workloads import MASK_LENGTHS, typical_masks
 
 _NINE = (
     "single_source identity identity_with_padding identity_with_extract concat select reverse zero_elt_splat transpose"
 ).split()
 """The flags that LLVM's pull request 115536 caches."""
-_QUESTION_COUNTS = (1, 3, 10, 30, 100)
+_QUESTION_COUNTS = (1, 2, 5, 10, 20, 50, 100)
 _BATCH = 10_000
 
 
@@ -37,15 +37,21 @@ class _LazyShuffle(Shuffle):
     def mask_changed(self) -> None:
         self.bits = 0
 
-    def flag(self, k: int) -> bool:
-        if not self.bits >> 2 * k & 1:
-            self.bits |= (1 | 2 * BY_NAME[_NINE[k]](self)) << 2 * k
-        return self.bits >> 2 * k & 2 != 0
+
+def _lazy_question(k: int) -> Callable[[_LazyShuffle], bool]:
+    work_out, known, true = BY_NAME[_NINE[k]], 1 << 2 * k, 2 << 2 * k
+
+    def ask(shuffle: _LazyShuffle) -> bool:
+        if not shuffle.bits & known:
+            shuffle.bits |= known | true * work_out(shuffle)
+        return shuffle.bits & true != 0
+
+    return ask
 
 
 _FORMS: dict[str, tuple[type[Shuffle], list[Callable[[Any], object]]]] = {
     "recomputed": (Shuffle, [BY_NAME[name] for name in _NINE]),
-    "lazy": (_LazyShuffle, [partial(_LazyShuffle.flag, k=k) for k in range(9)]),
+    "lazy": (_LazyShuffle, [_lazy_question(k) for k in range(9)]),
     "precomputed": (optimized.Shuffle, [getattr(optimized.Shuffle, name) for name in _NINE]),
 }
 
@@ -86,10 +92,11 @@ def _cache(bench: Bench) -> None:
                 measurement.bytes = round(statistics.mean(_extra_bytes(form, case) for case in cases))
         bench.race()
         for form, counts in break_even.items():
-            wins = (n for n, sides in found.items() if seconds(sides[form]) < 0.97 * seconds(sides["recomputed"]))
+            losses = [n for n, sides in found.items() if time_ratio(sides[form], sides["recomputed"]) > 0.95]
+            wins = (n for n in found if n > max(losses, default=0))
             counts.append(f"{next(wins, 'no count')} at {length} lanes")
     for form, counts in break_even.items():
-        bench.report.notes.append(f"The {form} cache pays from this many questions on: {', '.join(counts)}.")
+        bench.report.notes.append(f"The {form} cache saves 5% from this many questions on: {', '.join(counts)}.")
 
 
 def _one_question(bench: Bench) -> None:
@@ -102,10 +109,11 @@ def _one_question(bench: Bench) -> None:
             sides.append(local(form, partial(_ask_all, [kind(c.n, c.mask) for c in cases], questions), 9 * len(cases)))
         found[length] = bench.enter(f"masks {length}", "one question", length, sides, digest(repr(cases)))
     bench.race()
-    times = [seconds(sides["precomputed"]) for sides in found.values()]
+    shortest = found[MASK_LENGTHS[0]]["precomputed"]
+    times = [seconds(shortest) * time_ratio(sides["precomputed"], shortest) for sides in found.values()]
     spread = f"{min(times) * 1e9:.0f} to {max(times) * 1e9:.0f} ns"
     bench.target("one question: the same time at every length", spread, max(times) < 1.3 * min(times))
-    gain = seconds(found[256]["recomputed"]) / seconds(found[256]["precomputed"])
+    gain = time_ratio(found[256]["recomputed"], found[256]["precomputed"])
     bench.target("one question: 20 times faster than the reference at 256 lanes", f"{gain:.0f}x", gain >= 20)
 
 
@@ -125,7 +133,7 @@ def against_llvm(bench: Bench, llvm: ProgramSide | None, given: Sequence[MaskCas
         found = bench.enter(f"masks {length}", "classify", length, sides, digest(repr(cases)))
         bench.race()
         if "llvm" in found:
-            ratios[length] = seconds(found["numpy"]) / seconds(found["llvm"])
+            ratios[length] = time_ratio(found["numpy"], found["llvm"])
     if ratios:
         figure = ", ".join(f"{share:.2f}x at {length}" for length, share in ratios.items())
         met = all(share < (1 if length >= 256 else 2) for length, share in ratios.items())

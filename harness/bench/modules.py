@@ -18,12 +18,10 @@ from difftwin.reference.hlo.dataflow import Queue, solve
 from difftwin.reference.hlo.flow import Flow
 from difftwin.reports.text import byte_count
 
-from ..faults.catalog import Patch
-from ..faults.planting import patched_copy
 from ..protocol.program import ProgramSide
 from . import workloads
 from .contenders import on_peer
-from .timing import Bench, local, seconds
+from .timing import Bench, from_cold, local, time_ratio
 from .workloads import LOOP_SIZES, Workload
 
 _HUGE = """
@@ -36,31 +34,6 @@ if sys.platform == "linux":  # Its ru_maxrss starts from that of the parent.
     peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 print(found.buffers.dataflow.module.instruction_count, peak)
 """
-_SAVINGS: dict[str, tuple[str, list[Patch]]] = {
-    "shapes not interned": (
-        "difftwin.ir",
-        [
-            ("hlo/shapes.py", "lru_cache(maxsize=8192)(Shape)", "Shape"),
-            ("hlo/scanner.py", "@lru_cache(maxsize=8192)\n", ""),
-            ("hlo/usual_lines.py", "self._shapes.get(shape_text) or ", ""),
-        ],
-    ),
-    "attributes not shared": (
-        "difftwin.ir",
-        [("hlo/parser.py", "tails.get(tail) or", "(not tail and tails[None]) or")],
-    ),
-    "table grown by appends": (
-        "difftwin.optimized",
-        [
-            (
-                "hlo/graph.py",
-                "self.node = list(range(total))",
-                "self.node = []\n        for each in listed:\n"
-                "            self.node += range(first[each], first[each] + each.shape.count)",
-            )
-        ],
-    ),
-}
 
 
 class _QueueWithSet(Queue):
@@ -83,8 +56,8 @@ def _text_to_ssa(text: str) -> object:
     return _ssa(optimized, parse_module(text))
 
 
-def _any_conflict(module: Module) -> object:
-    found = optimized.interference(module)
+def any_conflict(engine: Any, module: Module) -> object:
+    found = engine.interference(module)
     found.has_conflict()
     return found
 
@@ -101,12 +74,12 @@ def against_xla(bench: Bench, xla: ProgramSide | None, given: Sequence[Workload]
         request = {"op": "dataflow", "hlo": each.text, "ssa": True}
         jobs = {
             "text to ssa": [
-                local("optimized", partial(_text_to_ssa, each.text)),
+                from_cold("optimized", partial(_text_to_ssa, each.text)),
                 *on_peer(xla, request, ("parse_seconds", "seconds")),
             ],
-            "ssa": [local("optimized", partial(_ssa, optimized, each.module)), *on_peer(xla, request)],
+            "ssa": [from_cold("optimized", partial(_ssa, optimized, each.module)), *on_peer(xla, request)],
             "alias": [
-                local("optimized", partial(optimized.alias, each.module)),
+                from_cold("optimized", partial(optimized.alias, each.module)),
                 *on_peer(xla, request | {"op": "alias"}),
             ],
         }
@@ -117,7 +90,7 @@ def against_xla(bench: Bench, xla: ProgramSide | None, given: Sequence[Workload]
         bench.race()
         for job, sides in found.items():
             if "xla" in sides and each.size >= 1000:
-                ratios.setdefault(job, []).append(seconds(sides["optimized"]) / seconds(sides["xla"]))
+                ratios.setdefault(job, []).append(time_ratio(sides["optimized"], sides["xla"]))
     for job, each_file in ratios.items():
         mean, worst = statistics.geometric_mean(each_file), max(each_file)
         goal = (
@@ -145,7 +118,7 @@ def worklist(bench: Bench) -> None:
             found = bench.enter(each.name, "ssa", each.size, sides, each.inputs)
             bench.race()
         if family == "wide":
-            gain = seconds(found["reference"]) / seconds(found["optimized"])
+            gain = time_ratio(found["reference"], found["optimized"])
             bench.target(f"{each.name}: 100 times faster than the reference", f"{gain:,.0f}x", gain >= 100)
     bench.group = "Against the reference"
     gains = []
@@ -153,7 +126,7 @@ def worklist(bench: Bench) -> None:
         sides = [local(e.__name__.rpartition(".")[2], partial(_ssa, e, each.module)) for e in (reference, optimized)]
         found = bench.enter(each.name, "ssa", each.size, sides, each.inputs)
         bench.race()
-        gains.append(seconds(found["reference"]) / seconds(found["optimized"]))
+        gains.append(time_ratio(found["reference"], found["optimized"]))
     bench.target(
         "each JAX file: 3 times faster than the reference", f"{min(gains):.1f}x to {max(gains):,.0f}x", min(gains) >= 3
     )
@@ -171,15 +144,12 @@ def scaling(bench: Bench) -> None:
                     "parse": partial(parse_module, each.text),
                     "ssa": partial(_ssa, optimized, each.module),
                     "alias": partial(optimized.alias, each.module),
-                    "any conflict": partial(_any_conflict, each.module),
+                    "any conflict": partial(any_conflict, optimized, each.module),
                 }
-                found.append(
-                    bench.enter(each.name, job, each.size, [local("optimized", runs[job])], each.inputs, True)[
-                        "optimized"
-                    ]
-                )
+                sides = bench.enter(each.name, job, each.size, [from_cold("optimized", runs[job])], each.inputs, True)
+                found.append(sides["optimized"])
             bench.race()
-            times[f"{family}, {job}"] = seconds(found[1]) / seconds(found[0])
+            times[f"{family}, {job}"] = time_ratio(found[1], found[0])
             spaces[f"{family}, {job}"] = (found[1].bytes or 0) / (found[0].bytes or 1)
     for what, growth in (("time", times), ("memory", spaces)):
         worst = max(growth, key=growth.__getitem__)
@@ -189,20 +159,3 @@ def scaling(bench: Bench) -> None:
     done = subprocess.run([sys.executable, "-c", _HUGE], input=text, capture_output=True, text=True, check=True)
     count, peak = map(int, done.stdout.split())
     bench.target(f"{count:,} instructions, from text to conflicts: under 1 GB", byte_count(peak), peak < 10**9)
-
-
-def savings(bench: Bench) -> None:
-    """Each saving is taken out of a copy of the code, which then races the real one."""
-    bench.group = "The small savings"
-    for each in (*workloads.shipped("transformer12_train.after"), workloads.loops("chained", 100)):
-        parsing = [local("as shipped", partial(parse_module, each.text))]
-        solving = [local("as shipped", partial(_ssa, optimized, each.module))]
-        for name, (package, patches) in _SAVINGS.items():
-            copy = patched_copy(package, patches)
-            if package == "difftwin.ir":
-                parsing.append(local(name, partial(copy.parse_module, each.text)))
-            else:
-                solving.append(local(name, partial(_ssa, copy, each.module)))
-        for job, sides in (("parse", parsing), ("ssa", solving)):
-            bench.enter(each.name, job, each.size, sides, each.inputs, memory=True)
-        bench.race()

@@ -19,6 +19,7 @@ from ..sides import Side
 from . import masks, modules, workloads
 from .gate import gate
 from .itself import itself
+from .savings import savings
 from .timing import Bench
 
 SUITES = ("gate", "xla", "worklist", "scaling", "savings", "masks", "harness")
@@ -74,7 +75,7 @@ def run_suites(
             "xla": lambda: modules.against_xla(bench, peer("xla"), given_modules),
             "worklist": lambda: modules.worklist(bench),
             "scaling": lambda: modules.scaling(bench),
-            "savings": lambda: modules.savings(bench),
+            "savings": lambda: savings(bench),
             "masks": lambda: (
                 masks.against_llvm(bench, peer("llvm"), given_masks)
                 if given_masks

@@ -6,11 +6,13 @@ import gc
 import statistics
 import time
 import tracemalloc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from difftwin.ir.collector import collector_paused
+from difftwin.ir.hlo.scanner import forget_shapes
 from difftwin.reports.data import Measurement, Report, Target
 
 from ..yardstick import yardstick
@@ -32,6 +34,8 @@ class Contender:
     run: Callable[[], Sample]
     is_local: bool = True
     """Whether it runs in this process, so that its memory can be traced."""
+    most_repeats: int = 50
+    """A quick one is run several times in a round, which also warms the processor's caches."""
 
 
 def local(side: str, job: Callable[[], object], share: int = 1) -> Contender:
@@ -48,6 +52,22 @@ def local(side: str, job: Callable[[], object], share: int = 1) -> Contender:
     return Contender(side, run)
 
 
+def from_cold(side: str, job: Callable[[], object], forget: Callable[[], None] = forget_shapes) -> Contender:
+    """Times a function as its first call would run: with no shape interned yet, and with the cycle collector on."""
+
+    def run() -> Sample:
+        forget()
+        gc.collect()
+        start = time.perf_counter()
+        result = job()
+        gc.collect(0)  # The job may have put this off.
+        seconds = time.perf_counter() - start
+        work = getattr(result, "work", None)
+        return Sample(seconds, work and work.total)
+
+    return Contender(side, run, most_repeats=1)
+
+
 def _peak_bytes(contender: Contender) -> int:
     tracemalloc.start()
     try:
@@ -55,6 +75,16 @@ def _peak_bytes(contender: Contender) -> int:
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+@contextmanager
+def _heap_set_aside() -> Iterator[None]:
+    """Hides all the other workloads from the cycle collector, so that no contender pays for looking through them."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 @dataclass
@@ -77,16 +107,17 @@ class Bench:
         """Warms the contenders up. Their measurements are filled in by `race`."""
         entered = {}
         for contender in contenders:
-            start = time.perf_counter()
-            first = contender.run()
-            took = time.perf_counter() - start
+            with _heap_set_aside():
+                start = time.perf_counter()
+                first = contender.run()
+                took = time.perf_counter() - start
             measurement = Measurement(workload, job, contender.side, size, inputs, [], [], *first[1:], self.group)
             if memory and contender.is_local and took < _SLOW:
                 measurement.bytes = _peak_bytes(contender)
             if took > 5 * _SLOW:
                 measurement.seconds, measurement.yardstick = [first.seconds], [yardstick()]
             else:
-                repeats = min(int(_SHORTEST_ROUND / took) + 1, 50)
+                repeats = min(int(_SHORTEST_ROUND / took) + 1, contender.most_repeats)
                 self._waiting.append((measurement, contender, repeats, 3 if took > _SLOW else self.rounds))
             self.report.measurements.append(measurement)
             entered[contender.side] = measurement
@@ -96,6 +127,11 @@ class Bench:
     def race(self) -> None:
         """Each round runs everything that was entered, in alternating order."""
         gc.collect()
+        with _heap_set_aside():
+            self._run_rounds()
+        self._waiting.clear()
+
+    def _run_rounds(self) -> None:
         for number in range(self.rounds):
             for measurement, contender, repeats, rounds in self._waiting[:: -1 if number % 2 else 1]:
                 if number < rounds:
@@ -103,7 +139,6 @@ class Bench:
                     measurement.seconds.append(statistics.median(contender.run().seconds for _ in range(repeats)))
                     measurement.yardstick.append(min(before, yardstick()))
                     self.progress(0, 0)
-        self._waiting.clear()
 
     def target(self, goal: str, figure: str, met: bool) -> None:
         self.report.targets.append(Target(goal, figure, met))
@@ -111,3 +146,10 @@ class Bench:
 
 def seconds(measurement: Measurement) -> float:
     return statistics.median(measurement.seconds)
+
+
+def time_ratio(above: Measurement, below: Measurement) -> float:
+    """The median of the ratios within each round, which a change of speed between rounds does not move."""
+    if len(above.seconds) != len(below.seconds):
+        return seconds(above) / seconds(below)
+    return statistics.median(a / b for a, b in zip(above.seconds, below.seconds, strict=True))

@@ -31,7 +31,7 @@ _DATAFLOW = [
         ("never-dequeued", "An item is never taken out of the set of those already queued.",
          "        queued.remove(phi)\n", ""),
         ("back-edge-not-revisited", "A phi keeps its first label, though an input had none yet.",
-         "unsure.append(phi)", "pass"),
+         "unsure[phi] = inputs", "pass"),
         ("news-lost-when-queued", "New values for an item that is already queued are not passed on.",
          "news[reader] |= unseen", "pass"),
         ("stale-replacement", "When a phi turns out to be needed, those that copied it keep its old value.",
@@ -59,7 +59,7 @@ _DATAFLOW = [
         ("bitcast-flag-ignored", "A bitcast forwards its operand even when it should define a value.",
          "_RULES if bitcast_defines_value else ", ""),
         ("select-first-only", "A select of tuples holds only its first choice.",
-         "for operand in instruction.operands[1:]]", "for operand in instruction.operands[1:2]]"),
+         "for each in instruction.operands[1:]]", "for each in instruction.operands[1:2]]"),
         ("domain-defines", "A domain defines new values.",
          '    "domain": Graph._forward,\n', ""),
         ("copy-done-takes-source", "A copy-done gives the source of the copy, not its destination.",
@@ -76,11 +76,11 @@ _DATAFLOW = [
     *_in("dataflow", "hlo/dataflow.py",
         ("only-trivial-phis", "A phi is removed only if its inputs are itself and one other value.",
          "        for union, values in unions.items():\n",
-         "        phis = [phi for phi in graph.merges if label[phi] != NOTHING]\n"
-         "        now = {phi: phi for phi in phis}\n"
+         "        reached = {phi: inputs for phi, inputs in phis if label[phi] != NOTHING}\n"
+         "        now = {phi: phi for phi in reached}\n"
          "        for _ in range(9):\n"
-         "            now |= {p: label[p] for p in phis if len({p, *(now.get(s, s) for s in inputs[p])}) <= 2}\n"
-         "        for phi in phis:\n"
+         "            now |= {p: label[p] for p in now if len({p, *(now.get(s, s) for s in reached[p])}) <= 2}\n"
+         "        for phi in now:\n"
          "            label[phi] = now[phi]\n"
          "        for union, values in unions.items():\n"),
         ("root-is-no-use", "A root tuple does not count as a use of its elements.",

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from .. import limits
 from ..errors import InputError, error_at, excerpt
-from .shapes import UNBOUNDED, Shape, array_shape, tuple_shape
+from .shapes import UNBOUNDED, Shape, array_shape, checked_layout, shared_shape, tuple_shape
 
 # No-break and zero-width spaces come with text that was copied from a web page.
 _GAP = r"(?:[\s\u200b\ufeff]++|//[^\n]*+|/\*(?s:.*?)\*/)*+"
@@ -52,6 +52,12 @@ def _array(text: str) -> Shape:
         sizes.append(int(dimension[2]) if dimension[2] else UNBOUNDED)
         dynamic.append(bool(dimension[1]) or not dimension[2])
     return array_shape(element_type, sizes, dynamic=dynamic, layout=layout and layout.strip())
+
+
+def forget_shapes() -> None:
+    """Empties the tables of interned shapes, so that a benchmark's rounds do not help each other."""
+    for table in (_array, checked_layout, shared_shape):
+        table.cache_clear()
 
 
 class Scanner:

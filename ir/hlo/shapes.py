@@ -141,11 +141,11 @@ def same_kind_of_element(a: Shape, b: Shape) -> bool:
     return a.element_type == b.element_type or (a.element_type[0] in "fb" and b.element_type[0] in "fb")
 
 
-_shared = lru_cache(maxsize=8192)(Shape)
+shared_shape = lru_cache(maxsize=8192)(Shape)
 
 
 @lru_cache(maxsize=256)
-def _checked_layout(layout: str, rank: int) -> str | None:
+def checked_layout(layout: str, rank: int) -> str | None:
     written, colon, details = layout.partition(":")
     order = re.sub(r"\s", "", written)
     if sorted(order.split(",") if order else []) != sorted(map(str, range(rank))):
@@ -159,12 +159,12 @@ def array_shape(
     if element_type not in ELEMENT_BITS:
         raise InputError(f"unknown element type {excerpt(element_type)}")
     marks = tuple(dynamic) or tuple(size == UNBOUNDED for size in dimensions)
-    layout = None if layout is None else _checked_layout(layout, len(dimensions))
-    return _shared(element_type, tuple(dimensions), marks, layout)
+    layout = None if layout is None else checked_layout(layout, len(dimensions))
+    return shared_shape(element_type, tuple(dimensions), marks, layout)
 
 
 def tuple_shape(elements: Iterable[Shape]) -> Shape:
-    return _shared("tuple", (), (), None, tuple(elements))
+    return shared_shape("tuple", (), (), None, tuple(elements))
 
 
 def index_text(index: Index) -> str:

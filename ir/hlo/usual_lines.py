@@ -88,19 +88,14 @@ class UsualLines:
         """Adds the instructions from `at` on, and returns where it stopped."""
         if at < self._refused_until:  # A module on one line would be scanned to its end for each instruction.
             return at
-        kinds, tails, find, new = self._kinds, self._tails, named.__getitem__, Instruction.__new__
+        kinds, tails, find = self._kinds, self._tails, named.__getitem__
         try:
             for line in _LINE.finditer(self._text, at):
                 is_root, name, kind, inside, index, tail = line.groups()
                 if not name or name in named:
                     break
-                instruction = new(Instruction)  # The call of `__init__` would cost as much as its stores.
-                instruction.name = name
-                instruction.text_offset = line.start(2)
-                instruction.shape, instruction.opcode = _, opcode = kinds.get(kind) or self._new_kind(kind)
-                instruction.operands = instruction.called = instruction.roles = instruction.control_predecessors = ()
-                instruction.number = 0
-                instruction.literal = ""
+                shape, opcode = kinds.get(kind) or self._new_kind(kind)
+                instruction = Instruction(name, opcode, shape, (), NO_ATTRIBUTES, line.start(2))
                 if opcode == "get-tuple-element":
                     if not index:
                         break
@@ -124,8 +119,6 @@ class UsualLines:
                     instruction.operands = [*map(find, inside.split(", %" if "%" in inside else ", "))]
                 if tail:
                     instruction.attributes = tails.get(tail) or self._new_tail(tail, instruction, named)
-                else:
-                    instruction.attributes = NO_ATTRIBUTES
                 named[name] = instruction
                 if is_root:
                     roots.append(instruction)

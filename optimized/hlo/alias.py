@@ -30,9 +30,12 @@ class NumberedBuffers(Buffers):
                     continue
                 ours, theirs = members[a], members[b]
                 if ours is None:
-                    ours = members[a] = [a]
-                    started.append(ours)
-                if theirs is None:
+                    if theirs is None:
+                        theirs = members[b] = [b]
+                        started.append(theirs)
+                    theirs.append(a)
+                    members[a] = theirs
+                elif theirs is None:
                     ours.append(b)
                     members[b] = ours
                 elif ours is not theirs:

@@ -11,7 +11,7 @@ from difftwin.ir.hlo.results import Dataflow, Position, Use, Value
 from difftwin.ir.work import Work
 
 from .graph import NOTHING, Graph
-from .worklists import minimal_phis, reaching_values
+from .worklists import Phis, minimal_phis, reaching_values
 
 _READS_TOP_ONLY = frozenset(["get-tuple-element", "copy"])
 _READS_NOTHING = frozenset(["tuple", "domain"])
@@ -26,26 +26,28 @@ class NumberedDataflow(Dataflow):
         """The node that each node stands for: itself, unless it is a redundant phi. `NOTHING` indexes the last."""
         self.sets: dict[int, Collection[int]] = {NOTHING: ()}
         """The values at each node that is not itself one value."""
-        self._merges = graph.merges if ssa else []
+        self._merges = graph.merges.nodes if ssa else []
         if ssa:
             self._solve_ssa()
         else:
-            self.sets |= reaching_values(graph.merges + graph.unions, graph.inputs, self.work)
+            self.sets |= reaching_values(dict([*graph.merges, *graph.unions]), self.work)
 
     def _solve_ssa(self) -> None:
-        graph, label, inputs = self.graph, self.label, self.graph.inputs
-        unions = reaching_values(graph.unions, inputs, self.work)
-        for phi in graph.merges if unions else ():
-            if not unions.keys().isdisjoint(inputs[phi]):
-                inputs[phi] = [value for node in inputs[phi] for value in unions.get(node, (node,))]
-        minimal_phis(graph.merges, inputs, label, self.work)
+        phis: Phis = self.graph.merges
+        label, unions = self.label, reaching_values(dict(self.graph.unions), self.work)
+        if unions:
+            phis = [(phi, [v for node in inputs for v in unions.get(node, (node,))]) for phi, inputs in phis]
+        for phi in self._merges:
+            label[phi] = NOTHING
+        self.work.visits += len(self._merges)
+        minimal_phis(phis, label, self.work)
         for union, values in unions.items():
             self.sets[union] = {label[value] for value in values} - {NOTHING}
 
     def held(self, position: int) -> Collection[int]:
         """The numbers of the values at a numbered position."""
         node = self.label[self.graph.node[position]]
-        return self.sets[node] if node in self.sets else (node,)
+        return self.sets.get(node, (node,))
 
     def held_anywhere(self, instruction: Instruction) -> set[int]:
         start = self.graph.first[instruction]

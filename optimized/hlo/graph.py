@@ -9,7 +9,7 @@ and parameters, whose inputs come later in the text.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain, starmap
 
 from difftwin.ir.errors import Unsupported
 from difftwin.ir.hlo.module import Computation, Instruction, Module
@@ -20,6 +20,21 @@ NOTHING = -1
 _RUNS_CALLEES = frozenset(["while", "conditional", "call", "async-start"])
 
 
+class Joins:
+    """Some joins, and the nodes that flow into each. Those stay in rows, which saves an object for each join."""
+
+    def __init__(self) -> None:
+        self.nodes: list[int] = []
+        self._tables: list[list[list[int]]] = []
+
+    def add(self, nodes: list[int], rows: list[list[int]]) -> None:
+        self.nodes += nodes
+        self._tables.append(rows)
+
+    def __iter__(self) -> Iterator[tuple[int, Sequence[int]]]:
+        return zip(self.nodes, chain.from_iterable(starmap(zip, self._tables)), strict=True)
+
+
 class Graph:
     def __init__(self, module: Module, bitcast_defines_value: bool) -> None:
         self.instructions = listed = [each for computation in module.computations for each in computation.instructions]
@@ -28,11 +43,9 @@ class Graph:
         """The number of each instruction's first position."""
         # Every position starts as its own node, so an instruction that only defines values costs nothing more.
         self.node = list(range(total))
-        self.inputs: list[Sequence[int]] = [()] * total
-        """The nodes that flow into each join."""
-        self.merges: list[int] = []
+        self.merges = Joins()
         """The joins that are phis in SSA form, in an order in which the program could reach them."""
-        self.unions: list[int] = []
+        self.unions = Joins()
         """The other joins."""
         self.callers = [each for each in listed if each.called]
         rules = _RULES if bitcast_defines_value else _RULES | {"bitcast": Graph._forward}
@@ -46,11 +59,6 @@ class Graph:
 
     def _put(self, at: int, nodes: list[int]) -> None:
         self.node[at : at + len(nodes)] = nodes
-
-    def _join(self, joins: list[int], at: int, rows: list[list[int]]) -> None:
-        end = at + len(rows[0])
-        self.inputs[at:end] = zip(*rows, strict=True)
-        joins += self.node[at:end]
 
     def _forward(self, instruction: Instruction, here: int) -> None:
         self._put(here, self.nodes(instruction.operands[0]))
@@ -76,7 +84,7 @@ class Graph:
 
     def _select(self, instruction: Instruction, here: int) -> None:
         if instruction.shape.count > 1:
-            self._join(self.unions, here + 1, [self.nodes(operand)[1:] for operand in instruction.operands[1:]])
+            self.unions.add(self.nodes(instruction)[1:], [self.nodes(each)[1:] for each in instruction.operands[1:]])
 
     def _call(self, instruction: Instruction, here: int) -> None:
         self._put(here, self.nodes(instruction.called[0].root))
@@ -161,7 +169,7 @@ class Graph:
         for instruction in _in_running_order(runners):
             if instruction in passed:
                 joins = self.merges if instruction in merging else self.unions
-                self._join(joins, self.first[instruction], passed[instruction])
+                joins.add(self.nodes(instruction), passed[instruction])
 
 
 def _in_running_order(runners: list[Instruction]) -> Iterator[Instruction]:

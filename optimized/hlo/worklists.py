@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from difftwin.ir.work import Work
 
 from .graph import NOTHING
 
-Inputs = Sequence[Sequence[int]]
-"""For each position, the nodes that flow into it."""
+Phis = Iterable[tuple[int, Sequence[int]]]
+"""Each phi with the nodes that flow into it. It may be gone through twice."""
 
 
-def reaching_values(joins: list[int], inputs: Inputs, work: Work) -> dict[int, set[int]]:
+def reaching_values(joins: Mapping[int, Sequence[int]], work: Work) -> dict[int, set[int]]:
     """For each join, the nodes outside `joins` that reach it.
 
     A visit passes on only what is new since the last one, so each value crosses each edge once.
     """
     held: dict[int, set[int]] = {}
     readers: dict[int, list[int]] = {join: [] for join in joins}
-    for join in joins:
+    for join, inputs in joins.items():
         held[join] = direct = set()
-        for source in inputs[join]:
+        for source in inputs:
             if source in readers:
                 readers[source].append(join)
             elif source != NOTHING:
@@ -48,15 +48,15 @@ def reaching_values(joins: list[int], inputs: Inputs, work: Work) -> dict[int, s
     return held
 
 
-def _first_labels(phis: list[int], inputs: Inputs, label: list[int], copies: list[int]) -> list[int]:
+def _first_labels(phis: Phis, label: list[int], copies: list[int]) -> dict[int, Sequence[int]]:
     """Labels each phi once, with no queue to keep. Returns those that may be wrong, since an input had no label yet."""
-    unsure = []
-    for phi in phis:
+    unsure = {}
+    for phi, inputs in phis:
         new, waits = NOTHING, False
-        for source in inputs[phi]:
+        for source in inputs:
             seen = label[source]
             if seen == NOTHING:
-                waits = True
+                waits |= source != phi
             elif new == NOTHING:
                 new, copies[phi] = seen, source
             elif seen != new:
@@ -64,35 +64,34 @@ def _first_labels(phis: list[int], inputs: Inputs, label: list[int], copies: lis
                 break
         label[phi] = new
         if waits:
-            unsure.append(phi)
+            unsure[phi] = inputs
     return unsure
 
 
-def _readers(phis: list[int], inputs: Inputs, label: list[int]) -> dict[int, list[int]]:
-    """For each phi that is no root, the others of that kind that it flows into. A root never changes again."""
-    readers: dict[int, list[int]] = {phi: [] for phi in phis if label[phi] != phi}
-    for phi in readers:
-        for source in inputs[phi]:
+def _readers(phis: Mapping[int, Sequence[int]]) -> dict[int, list[int]]:
+    readers: dict[int, list[int]] = {phi: [] for phi in phis}
+    for phi, inputs in phis.items():
+        for source in inputs:
             if source in readers:
                 readers[source].append(phi)
     return readers
 
 
-def minimal_phis(phis: list[int], inputs: Inputs, label: list[int], work: Work) -> None:
+def minimal_phis(phis: Phis, label: list[int], work: Work) -> None:
     """Labels each phi with the value that it stands for: itself, unless it is redundant or no value reaches it.
+
+    At the start, `label` has `NOTHING` for each phi and the node itself for any other.
 
     Every phi is at first taken to be a copy of one of its inputs, so the values are the roots of a forest and each
     phi is labelled with its root. A phi whose inputs carry two labels is reached along two paths with no node in
     common, so it is needed: it becomes a root, and takes its subtree with it. When no such phi is left, all paths
     into a tree go through its root, so the rest are redundant. Unlike in XLA, the order cannot change the result.
     """
-    for phi in phis:
-        label[phi] = NOTHING
     copies = [NOTHING] * len(label)
-    queue = deque(_first_labels(phis, inputs, label, copies))
-    queued = set(queue)
+    inputs = _first_labels(phis, label, copies)
+    queue, queued = deque(inputs), set(inputs)
     readers = None
-    visits, steps, peak = len(phis), 0, len(queue)
+    visits, steps, peak = 0, 0, len(queue)
     while queue:
         phi = queue.popleft()
         queued.remove(phi)
@@ -108,7 +107,8 @@ def minimal_phis(phis: list[int], inputs: Inputs, label: list[int], work: Work) 
         if new == old:
             continue
         if readers is None:  # Most first labels are right, and then nobody needs to be told of a change.
-            readers = _readers(phis, inputs, label)
+            inputs = {other: sources for other, sources in phis if label[other] != other}  # A root never changes.
+            readers = _readers(inputs)
             steps += len(readers)
         label[phi] = new
         subtree = [phi]

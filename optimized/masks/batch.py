@@ -6,7 +6,7 @@ most classes out, at a cost that does not depend on the length. Only the masks t
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +20,8 @@ Flags = NDArray[np.bool_]
 NO_MATCH = -1
 _LANES_AT_ONCE = 1 << 20
 """Keeps the temporary arrays in the processor's cache."""
+_SHORT = 32
+"""numpy pays for each run of neighbouring elements, so masks up to this long are stored lane by lane."""
 
 
 def _fits(masks: Numbers, template: Numbers) -> Flags:
@@ -32,10 +34,19 @@ def _last_true(flags: Flags) -> Numbers:
     return np.asarray(flags.shape[1] - 1 - flags[:, ::-1].argmax(axis=1))
 
 
+def _bits_up_to(numbers: Numbers) -> Numbers:
+    """Sets every bit below each number's highest."""
+    for shift in (1, 2, 4, 8, 16):
+        numbers = numbers | numbers >> shift
+    return numbers
+
+
 class _Chunk:
     def __init__(self, masks: Numbers, n: Numbers, fixed: Flags) -> None:
-        self.masks, self.n, self.fixed = masks, n, fixed
         self.count, self.m = masks.shape
+        self.order: Literal["F", "C"] = "F" if self.m <= _SHORT else "C"
+        self.masks = masks = masks.astype(n.dtype, self.order)
+        self.n, self.fixed = n, fixed
         self.i = np.arange(self.m, dtype=masks.dtype)
         self.high = masks.max(axis=1)
         low = masks.view(f"u{masks.itemsize}").min(axis=1)  # Without a sign, poison is the largest value.
@@ -45,12 +56,21 @@ class _Chunk:
         self.same_length = n == self.m
         self.whole_blocks = fixed & (self.high < n) & (self.m % n == 0)
         self.first, self.last = np.zeros_like(n), np.full_like(n, self.m - 1)
-        rows = np.flatnonzero(masks[:, 0] < 0)
-        self.first[rows] = (masks[rows] >= 0).argmax(axis=1)
-        rows = np.flatnonzero(masks[:, -1] < 0)
-        self.last[rows] = _last_true(masks[rows] >= 0)
-        every = np.arange(self.count)
-        self.first_value, self.last_value = masks[every, self.first], masks[every, self.last]
+        self.first_value, self.last_value = masks[:, 0].copy(), masks[:, -1].copy()
+        rows = np.flatnonzero(self.first_value < 0)
+        self.first[rows] = (self.some(rows) >= 0).argmax(axis=1)
+        self.first_value[rows] = masks[rows, self.first[rows]]
+        rows = np.flatnonzero(self.last_value < 0)
+        self.last[rows] = _last_true(self.some(rows) >= 0)
+        self.last_value[rows] = masks[rows, self.last[rows]]
+
+    def some(self, rows: Numbers, lanes: slice = slice(None)) -> Numbers:
+        masks = self.masks[:, lanes]
+        return masks.T.take(rows, axis=1).T if self.order == "F" else masks[rows]
+
+    def grid(self, operation: np.ufunc, column: Numbers, lanes: int | None = None) -> Numbers:
+        """`operation(i, column)` for each row and lane, stored as the masks are."""
+        return np.asarray(operation(self.i[:lanes], column[:, None], order=self.order))
 
     def marked(self, rows: Numbers) -> Flags:
         flags = np.zeros(self.count, bool)
@@ -63,9 +83,9 @@ class _Chunk:
         rise, run = self.last_value - self.first_value, self.last - self.first
         slope = rise // np.maximum(run, 1)
         rows = np.flatnonzero(self.live & (slope * run == rise) & (slope >= -1) & (slope <= 8))
-        template = slope[rows, None] * self.i
+        template = self.grid(np.multiply, slope[rows])
         template += (self.first_value - slope * self.first)[rows, None]
-        straight = self.marked(rows[_fits(self.masks[rows], template)])
+        straight = self.marked(rows[_fits(self.some(rows), template)])
 
         def line(wanted: int) -> tuple[Flags, Numbers]:
             return straight & ((slope == wanted) | (run == 0)), self.first_value - wanted * self.first
@@ -98,7 +118,7 @@ class _Chunk:
     def select(self) -> Flags:
         offset = self.first_value - self.first
         rows = np.flatnonzero(self.same_length & self.two_sided & ((offset == 0) | (offset == self.m)))
-        masks = self.masks[rows]
+        masks = self.some(rows)
         in_place = ((masks == self.i) | (masks == self.i + self.m) | (masks < 0)).all(axis=1)
         return np.asarray(self.marked(rows[in_place]) | (self.same_length & ~self.live))
 
@@ -108,28 +128,29 @@ class _Chunk:
         start = self.masks[:, 0]
         rows = np.flatnonzero(self.same_length & (start >= 0) & (start <= 1) & (self.masks[:, 1] == start + self.m))
         template = self.i + (self.i & 1) * (self.m - 1)
-        return self.marked(rows[(self.masks[rows] - start[rows, None] == template).all(axis=1)])
+        return self.marked(rows[(self.some(rows) - start[rows, None] == template).all(axis=1)])
 
     def insert_subvector(self) -> Numbers:
         found = np.full((self.count, 2), NO_MATCH, self.n.dtype)
         for base in (0, 1):
             rows = np.flatnonzero(self.fixed & self.two_sided & (self.n <= self.m) & (found[:, 0] < 0))
-            masks, n = self.masks[rows], self.n[rows, None]
+            masks, n = self.some(rows), self.n[rows, None]
             inserted = (masks < n) & (masks >= 0) if base else masks >= n
             lo, hi = inserted.argmax(axis=1).astype(n.dtype), _last_true(inserted).astype(n.dtype)
             every, start = np.arange(len(rows)), n[:, 0] * (1 - base)
             kept = np.flatnonzero((masks[every, lo] == start) & (masks[every, hi] == start + hi - lo))
-            rows, n, lo, hi = rows[kept], n[kept], lo[kept, None], hi[kept, None]
-            template = ((self.i >= lo) & (self.i <= hi)) * (n * (1 - 2 * base) - lo) + (self.i + n * base)
-            fits = _fits(masks[kept], template)
-            found[rows[fits]] = np.hstack([hi - lo + 1, lo])[fits]
+            rows, n, lo, hi = rows[kept], n[kept], lo[kept], hi[kept]
+            inside = self.grid(np.greater_equal, lo) & self.grid(np.less_equal, hi)
+            template = inside * (n * (1 - 2 * base) - lo[:, None]) + self.grid(np.add, n[:, 0] * base)
+            fits = _fits(self.some(rows), template)
+            found[rows[fits]] = np.stack([hi - lo + 1, lo], axis=1)[fits]
         return found
 
     def replication(self) -> Numbers:
         factor = self.m // self.n
         rest = self.last - self.last_value * factor
         rows = np.flatnonzero(self.whole_blocks & (~self.live | ((rest >= 0) & (rest < factor))))
-        masks, times = self.masks[rows], factor[rows, None]
+        masks, times = self.some(rows), factor[rows, None]
         rest = self.i - masks * times
         rows = rows[(((rest >= 0) & (rest < times)) | (masks < 0)).all(axis=1)]
         found = np.full((self.count, 2), NO_MATCH, self.n.dtype)
@@ -140,7 +161,7 @@ class _Chunk:
         found: Flags = self.whole_blocks & (self.high == self.n - 1)
         for n in np.unique(self.n[found]):
             rows = np.flatnonzero(found & (self.n == n))
-            blocks = np.sort(self.masks[rows].reshape(-1, n).astype(np.int32), axis=1)
+            blocks = np.sort(self.some(rows).reshape(-1, n).astype(np.int32), axis=1)
             passes = (blocks[:, -1] < 0) | (blocks == np.arange(n, dtype=np.int32)).all(axis=1)
             found[rows] = passes.reshape(len(rows), -1).all(axis=1)
         return found
@@ -158,28 +179,26 @@ class _Chunk:
                     possible = possible & ((b - a == 1) | (a < 0) | (b < 0))
             rows = np.flatnonzero(possible)
             for column in range(factor if height > 1 else 0):
-                lanes = self.masks[rows, column::factor]
-                top = (lanes >= 0).argmax(axis=1)
-                start = (lanes[np.arange(len(rows)), top] - top).astype(lanes.dtype)
-                start[(top == 0) & (start < 0)] = 0
-                within = (start >= 0) & (start + height <= 2 * self.n[rows])
-                rows = rows[within & _fits(lanes, start[:, None] + self.i[:height])]
+                lanes = self.some(rows, slice(column, None, factor))
+                # In a column that fits, every live lane gives the same start, which may not be below 0.
+                start = ((lanes - self.i[:height]) * (lanes >= 0)).max(axis=1, initial=0)
+                within = start + height <= 2 * self.n[rows]
+                rows = rows[within & _fits(lanes, self.grid(np.add, start, height))]
             found[factor - 2, rows] = True
         return found.T
 
     def bit_rotate(self) -> Numbers:
+        """If any group matches, so does the smallest that keeps each lane inside. So only that one is tried."""
         found = np.full((self.count, 2), NO_MATCH, self.n.dtype)
-        unmatched = self.live.copy()
-        apart = (self.first ^ self.first_value) | (self.last ^ self.last_value)
-        rotation = self.first - self.first_value
-        disagreement = rotation - (self.last - self.last_value)
-        for power in range(1, (self.m & -self.m).bit_length()):
-            low = (1 << power) - 1
-            rows = np.flatnonzero(unmatched & (apart <= low) & (disagreement & low == 0))
-            template = (self.i - rotation[rows, None]) & low
-            template |= self.i & ~low
-            rows = rows[_fits(self.masks[rows], template)]
-            found[rows, 0], found[rows, 1], unmatched[rows] = low + 1, rotation[rows] & low, False
+        rotation, largest = self.first - self.first_value, self.m & -self.m
+        apart = (self.first ^ self.first_value) | (self.last ^ self.last_value) | 1
+        ends_agree = (rotation - (self.last - self.last_value)) & _bits_up_to(apart) == 0
+        rows = np.flatnonzero(self.live & ends_agree & (apart < largest))
+        masks = self.some(rows)
+        low = _bits_up_to((masks ^ self.i).max(axis=1, initial=1))  # Poison gives a negative number.
+        turned = self.grid(np.subtract, rotation[rows]) - masks
+        fits = ((turned & low[:, None] == 0) | (masks < 0)).all(axis=1) & (low < largest)
+        found[rows[fits]] = np.stack([low + 1, rotation[rows] & low], axis=1)[fits]
         return found
 
     def classify(self, operands_defined: Flags) -> dict[str, Numbers]:
@@ -223,7 +242,7 @@ def classify_batch(
     for start in range(0, count, step):
         rows = slice(start, start + step)
         in_range = lanes[rows].min() >= -1 and lanes[rows].max() < 2 * largest
-        chunk = _Chunk(np.ascontiguousarray(lanes[rows], narrow), sizes[rows], fixed[rows]) if in_range else None
+        chunk = _Chunk(lanes[rows], sizes[rows], fixed[rows]) if in_range else None
         if chunk is None or (chunk.high >= 2 * chunk.n).any():
             row = np.flatnonzero(((lanes < -1) | (lanes >= 2 * sizes[:, None])).any(axis=1))[0]
             raise InputError(f"row {row} has a mask value out of range: it must be -1 to {2 * sizes[row] - 1}")

@@ -6,7 +6,7 @@ The answers are LLVM's, except where a docstring says otherwise.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from difftwin.ir.masks.shuffle import POISON, QUESTIONS, Shuffle
@@ -14,15 +14,17 @@ from difftwin.ir.masks.shuffle import POISON, QUESTIONS, Shuffle
 FACTORS = range(2, 9)
 
 
-def _live(s: Shuffle) -> list[tuple[int, int]]:
-    s.work.lanes_read += len(s.mask)
-    return [(i, v) for i, v in enumerate(s.mask) if v != POISON]
+def _live(s: Shuffle) -> Iterator[tuple[int, int]]:
+    for i, v in enumerate(s.mask):
+        s.work.lanes_read += 1
+        if v != POISON:
+            yield i, v
 
 
-def _the_one(numbers: Iterable[int]) -> int | None:
-    """The number that all of them equal, or None if they differ or there are none."""
-    distinct = set(numbers)
-    return distinct.pop() if len(distinct) == 1 else None
+def _the_one(numbers: Iterator[int], if_none: int | None = None) -> int | None:
+    """The number that all of them equal, or None if they differ."""
+    first = next(numbers, if_none)
+    return first if all(number == first for number in numbers) else None
 
 
 def _is_power_of_two(k: int) -> bool:
@@ -80,11 +82,11 @@ def zero_elt_splat(s: Shuffle) -> bool:
 def transpose(s: Shuffle) -> bool:
     if len(s.mask) != s.n or s.n < 2 or not _is_power_of_two(s.n):
         return False
-    return any(_live(s) == [(i, t + i - i % 2 + s.n * (i % 2)) for i in range(s.n)] for t in (0, 1))
+    return POISON not in s.mask and _the_one(v - (i - i % 2 + s.n * (i % 2)) for i, v in _live(s)) in (0, 1)
 
 
 def one_use_single_source(s: Shuffle) -> bool:
-    if s.scalable or len(s.mask) % s.n or not _live(s):
+    if s.scalable or len(s.mask) % s.n or not any(_live(s)):
         return False
     blocks = [sorted(s.mask[start : start + s.n]) for start in range(0, len(s.mask), s.n)]
     return all(block in ([POISON] * s.n, list(range(s.n))) for block in blocks)
@@ -107,7 +109,7 @@ def insert_subvector(s: Shuffle) -> list[int] | None:
     """`[count, index]`. Unlike LLVM, this refuses a subvector that is longer than the operand that it comes from."""
     if s.scalable or len(s.mask) < s.n or _one_sided(s):
         return None
-    live = _live(s)
+    live = list(_live(s))
     for base in (0, 1):
         kept = [(i, v) for i, v in live if v // s.n == base]
         inserted = [(i, v) for i, v in live if v // s.n != base]
@@ -129,9 +131,8 @@ def _interleaves(s: Shuffle, factor: int) -> bool:
     rows, rest = divmod(len(s.mask), factor)
     if s.scalable or rest or not _is_power_of_two(rows):
         return False
-    live = _live(s)
     for column in range(factor):
-        start = _the_one([v - i // factor for i, v in live if i % factor == column] or [0])
+        start = _the_one((v - i // factor for i, v in _live(s) if i % factor == column), if_none=0)
         if start is None or start < 0 or start + rows > 2 * s.n:
             return False
     return True
@@ -143,18 +144,17 @@ def interleave(s: Shuffle) -> list[int]:
 
 def deinterleave(s: Shuffle) -> list[list[int]]:
     """Each `[factor, start]` that matches."""
-    live = _live(s) or [(0, 0)]
-    i, v = live[0]
+    i, v = next(_live(s), (0, 0))
     starts = [(factor, v - i * factor) for factor in FACTORS]
-    return [[f, start] for f, start in starts if 0 <= start < f and all(v == start + i * f for i, v in live)]
+    return [[f, start] for f, start in starts if 0 <= start < f and all(v == start + i * f for i, v in _live(s))]
 
 
 def bit_rotate(s: Shuffle) -> list[int] | None:
     """`[lanes in a group, lanes of rotation]`, for the smallest group that matches."""
-    live, group = _live(s), 2
+    group = 2
     while len(s.mask) % group == 0:
-        if all(v // group == i // group for i, v in live):
-            rotation = _the_one((i - v) % group for i, v in live)
+        if all(v // group == i // group for i, v in _live(s)):
+            rotation = _the_one((i - v) % group for i, v in _live(s))
             if rotation is not None:
                 return [group, rotation]
         group *= 2

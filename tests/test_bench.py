@@ -1,0 +1,78 @@
+"""The benchmarks measure what they say they do. Nothing here depends on a time."""
+
+import gc
+import json
+import subprocess
+import sys
+
+import pytest
+
+from difftwin import optimized, reference
+from difftwin.bench import masks, workloads
+from difftwin.bench.savings import SAVINGS
+from difftwin.bench.timing import Bench, Contender, Sample, from_cold, time_ratio
+from difftwin.faults.planting import patched_copy
+from difftwin.ir.hlo.shapes import shared_shape
+from difftwin.optimized.masks.batch import batch_answers
+from difftwin.provenance import new_report
+from difftwin.reports.data import Measurement
+from difftwin.search.generation import seeded_case
+from difftwin.tasks import TASKS
+
+
+@pytest.mark.parametrize("saving", SAVINGS, ids=lambda saving: saving.name)
+def test_taking_a_trick_out_changes_no_answer(saving):
+    code = patched_copy(saving.package, saving.patches)
+    if saving.job == "parse":
+        for each in workloads.shipped("kv_cache*"):
+            assert str(code.parse_module(each.text)) == str(each.module)
+    elif saving.job == "batch":
+        batch = list(zip(*((case.n, case.mask) for case in workloads.typical_masks(16)), strict=True))
+        assert batch_answers(code.classify_batch(*batch)) == batch_answers(optimized.classify_batch(*batch))
+    else:
+        task = TASKS[{"ssa": "dataflow", "alias": "alias", "any conflict": "interference"}[saving.job]]
+        for case in (seeded_case(task, str(seed), None) for seed in range(40)):
+            assert task.solve(code, case).spell() == task.solve(optimized, case).spell()
+
+
+def test_the_three_forms_of_the_mask_cache_give_the_same_answers():
+    for case in workloads.typical_masks(8):
+        expected = reference.classify(reference.Shuffle(case.n, case.mask))
+        for kind, questions in masks._FORMS.values():
+            shuffle = kind(case.n, case.mask)
+            assert [ask(shuffle) for ask in questions * 2] == [expected[name] for name in masks._NINE * 2]
+
+
+def test_rounds_are_interleaved_after_a_warm_up():
+    calls = []
+    contenders = [Contender(name, lambda name=name: calls.append(name) or Sample(1.0), most_repeats=1) for name in "ab"]
+    bench = Bench(new_report("bench", "", []), 3, lambda *_: None)
+    found = bench.enter("workload", "job", 1, contenders)
+    bench.race()
+    assert "".join(calls) == "ab" + "ab" + "ba" + "ab" and found["a"].seconds == [1.0] * 3
+    assert gc.get_freeze_count() == 0
+
+
+def test_a_cold_round_finds_no_shape_from_the_one_before():
+    text, found = workloads.loops("wide", 3).text, []
+    contender = from_cold("", lambda: (found.append(shared_shape.cache_info().currsize), workloads.parse_module(text)))
+    contender.run(), contender.run()
+    assert found == [0, 0] and shared_shape.cache_info().currsize > 0
+
+
+def test_a_ratio_is_taken_within_each_round():
+    above, below = (Measurement("", "", "", seconds=seconds) for seconds in ([2, 6, 4.4], [1, 3, 1.1]))
+    assert time_ratio(above, below) == 2
+
+
+def test_serve_loads_none_of_the_heavy_packages():
+    requests = [{"op": "mask", "id": 1, "n": 1, "mask": [0]}, {"op": "alias", "id": 2, "hlo": "e { p = f32[] iota() }"}]
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "difftwin", "serve"],
+        input="\n".join(map(json.dumps, requests)),
+        capture_output=True,
+        text=True,
+    )
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.stdout.count('"answer"') == 2 and "difftwin.tasks" in loaded
+    assert not loaded & {"typer", "rich", "numpy", "hypothesis", "matplotlib", "msgspec"}
