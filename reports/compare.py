@@ -2,31 +2,18 @@
 
 from __future__ import annotations
 
-import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from .data import Measurement, Report
-from .significance import mann_whitney
+from .data import Report
+from .slowdowns import Change, time_changes, work_changes
 from .text import counted
 from .view import failure_title
 
-TIME_FACTOR = 1.1
-P_VALUE = 0.002
-LONE_TIME_FACTOR = 1.5
-"""For one workload of many. A whole process can be lucky or unlucky with one by well over a tenth."""
-WORK_FACTOR = 1.01
 _EXPECTED_SIGHTINGS = 15
 """A trait is only missed if it should have been seen this often."""
-
-
-class Change(NamedTuple):
-    kind: str
-    text: str
-    is_regression: bool = False
 
 
 def _failures(old: Report, new: Report) -> Iterator[Change]:
@@ -78,40 +65,6 @@ def _coverage(old: Report, new: Report) -> Iterator[Change]:
                 yield Change("coverage lost", f"{task}: no longer {verb}: {', '.join(lost)}", True)
 
 
-def _steady(each: Measurement) -> list[float]:
-    return [
-        seconds / speed for seconds, speed in zip(each.seconds, each.yardstick, strict=False) if seconds > 0 < speed
-    ]
-
-
-def time_change(name: str, old: Sequence[float], new: Sequence[float], factor: float = TIME_FACTOR) -> Iterator[Change]:
-    """Only a change that is both large and significant counts."""
-    if old and new:
-        change = statistics.median(new) / statistics.median(old)
-        if max(change, 1 / change) > factor and (p := mann_whitney(old, new)) < P_VALUE:
-            yield Change("time up" if change > 1 else "time down", f"{name}: {change:.2f}x (p = {p:.1g})", change > 1)
-
-
-def _pooled(series: list[list[float]]) -> list[float]:
-    """The geometric mean of each round over several workloads."""
-    return [statistics.geometric_mean(times) for times in zip(*series, strict=False)]
-
-
-def measurement_changes(pairs: Sequence[tuple[Measurement, Measurement]], gate_time: bool) -> Iterator[Change]:
-    jobs: dict[str, list[tuple[Measurement, Measurement]]] = {}
-    for old, new in pairs:
-        jobs.setdefault(f"{new.job}, {new.side}", []).append((old, new))
-        if old.work and new.work and max(new.work / old.work, old.work / new.work) > WORK_FACTOR:
-            text = f"{new.workload}, {new.job}, {new.side}: {old.work:,} to {new.work:,} ({new.work / old.work:.2f}x)"
-            yield Change("work up" if new.work > old.work else "work down", text, new.work > old.work)
-    for job, members in jobs.items():
-        old_rounds, new_rounds = (_pooled([_steady(pair[k]) for pair in members]) for k in (0, 1))
-        changes = list(time_change(job, old_rounds, new_rounds))
-        for old, new in members if not changes else ():
-            changes += time_change(f"{new.workload}, {job}", _steady(old), _steady(new), LONE_TIME_FACTOR)
-        yield from (change._replace(is_regression=change.is_regression and gate_time) for change in changes)
-
-
 def _measurements(old: Report, new: Report, gate_time: bool) -> Iterator[Change]:
     before, after = ({(m.group, m.workload, m.job, m.side): m for m in report.measurements} for report in (old, new))
     pairs = [(each, after[key]) for key, each in before.items() if key in after]
@@ -126,9 +79,10 @@ def _measurements(old: Report, new: Report, gate_time: bool) -> Iterator[Change]
         yield Change(
             "note", "The reports come from different machines or Pythons, so a change in time is no regression."
         )
-    yield from measurement_changes(
-        [pair for pair in pairs if pair not in changed], gate_time and setups[0] == setups[1]
-    )
+    pairs = [pair for pair in pairs if pair[0].inputs == pair[1].inputs]
+    yield from work_changes(pairs)
+    for change in time_changes(pairs, matched=new.command != "bench"):
+        yield change._replace(is_regression=change.is_regression and gate_time and setups[0] == setups[1])
 
 
 def baseline_of(report: Report) -> Report:

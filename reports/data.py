@@ -115,6 +115,8 @@ class Measurement(Struct):
     work: int | None = None
     bytes: int | None = None
     group: str = ""
+    visits: int | None = None
+    """The part of the work that is items taken from a worklist."""
 
 
 class Target(Struct):

@@ -56,6 +56,7 @@ def _add_measurement(total: Measurement, more: Measurement) -> None:
     total.yardstick = (total.yardstick + more.yardstick)[:MOST_ROUNDS]
     total.size += more.size
     total.work = None if total.work is None or more.work is None else total.work + more.work
+    total.visits = None if total.visits is None or more.visits is None else total.visits + more.visits
 
 
 def merge_reports(reports: Sequence[Report]) -> Report:

@@ -1,4 +1,4 @@
-"""Whether one set of timings is really larger than another."""
+"""Whether one set of timings is really larger than another, by two tests on ranks."""
 
 from __future__ import annotations
 
@@ -27,3 +27,18 @@ def mann_whitney(old: Sequence[float], new: Sequence[float]) -> float:
     if m * n <= 1600:
         return min(1.0, 2 * sum(_arrangements(m, n)[: math.ceil(u) + 1]) / math.comb(m + n, m))
     return min(1.0, 2 * NormalDist(m * n / 2, math.sqrt(m * n * (m + n + 1) / 12)).cdf(u + 0.5))
+
+
+def signed_rank(differences: Sequence[float]) -> float:
+    """The two-sided p-value of Wilcoxon's test, the Mann-Whitney test's form for matched samples. Ties err high."""
+    ordered = sorted((each for each in differences if each), key=abs)
+    sizes, n = [abs(each) for each in ordered], len(ordered)
+    above = sum(bisect_left(sizes, each) + bisect_right(sizes, each) + 1 for each in ordered if each > 0) / 2
+    w = min(above, n * (n + 1) / 2 - above)
+    if n > 40:
+        return min(1.0, 2 * NormalDist(n * (n + 1) / 4, math.sqrt(n * (n + 1) * (2 * n + 1) / 24)).cdf(w + 0.5))
+    subsets = [1] + [0] * math.ceil(w)
+    for rank in range(1, n + 1):
+        for total in reversed(range(rank, len(subsets))):
+            subsets[total] += subsets[total - rank]
+    return min(1.0, 2 * sum(subsets) / (1 << n))

@@ -1,59 +1,89 @@
-"""Measures how often `difftwin compare` raises an alarm: `python scripts/alarms.py [TRIALS]`.
+"""Measures how often a change of speed raises an alarm: `python scripts/alarms.py [TRIALS [FOLDER]]`.
 
-Each benchmark runs in a process of its own, as it does for a user.
+Three builds are each held against an unchanged one, in each of the three ways that the commands offer. Every command
+runs in a process of its own, as it does for a user. With a folder, the reports are kept there.
 """
 
+import itertools
+import shlex
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-from difftwin.reports import Report, load_report
-from difftwin.reports.compare import compare_reports
+BUILDS = ("unchanged", "30% slower", "no deduplication")
+MEASURING = {"bench": ["bench"], "run": ["run", "--seed", "1", "--examples", "200", "-n", "1", "--no-memory"]}
 
-_BENCH = """
-import sys, time
-from pathlib import Path
-from difftwin import optimized
-from difftwin.bench.suites import run_suites
-from difftwin.implementations import Choice
-from difftwin.reports.storage import report_json
 
-def slowed(function):
-    def slow(*arguments, **options):
+def slowed(function: Callable[..., Any]) -> Callable[..., Any]:
+    def slow(*arguments: Any, **options: Any) -> Any:
         start = time.perf_counter()
         result = function(*arguments, **options)
         until = start + 1.3 * (time.perf_counter() - start)
         while time.perf_counter() < until:
             pass
         return result
+
     return slow
 
-kind, path = sys.argv[1:]
-if kind == "slowed":
-    optimized.dataflow, optimized.alias = slowed(optimized.dataflow), slowed(optimized.alias)
-report = run_suites(["gate"], [Choice(kind if "/" in kind else "optimized")], [], 12, lambda *_: None)
-Path(path).write_bytes(report_json(report))
-"""
+
+def act_as(build: str) -> None:
+    """Is the `difftwin` command, with its dataflow and alias analysis changed."""
+    from difftwin import optimized
+    from difftwin.cli import main
+    from difftwin.faults.planting import faulty_side
+
+    for name in ("dataflow", "alias"):
+        if build == "30% slower":
+            setattr(optimized, name, slowed(getattr(optimized, name)))
+        elif build == "no deduplication":
+            setattr(optimized, name, getattr(faulty_side("no-deduplication").engine, name))
+    main()
 
 
-def bench(kind: str) -> Report:
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([sys.executable, "-c", _BENCH, kind, Path(folder, "report.json")], check=True)
-        return load_report(folder)
+def command(build: str, *arguments: str | Path) -> list[str]:
+    return [sys.executable, __file__, "--as", build, *map(str, arguments)]
 
 
-def main() -> None:
-    alarms: Counter[str] = Counter()
-    old = bench("same")
-    for trial in range(1, int(sys.argv[1]) + 1 if sys.argv[1:] else 21):
-        for kind in ("slowed", "fault/no-deduplication", "same"):
-            new = bench(kind)
-            alarms[kind] += any(change.is_regression for change in compare_reports(old, new))
-        old = new
-        print(f"alarms in {trial} trials: {dict(alarms)}", flush=True)
+def alarms(build: str, *arguments: str | Path) -> bool:
+    done = subprocess.run(command(build, *arguments), capture_output=True, text=True)
+    if done.returncode not in (0, 1):
+        sys.exit(done.stderr)
+    return done.returncode == 1
+
+
+def trial(folder: Path, way: str, build: str, number: int) -> bool:
+    """A race gives its verdict at once. Any other report is held against the unchanged build's of the trial before."""
+    out = folder / way / build / str(number)
+    if way == "race":
+        old, new = (shlex.join(command(each, "serve")) for each in ("unchanged", build))
+        return alarms("unchanged", "bench", "--command", old, "--command", new, "--out", out)
+    alarms(build, *MEASURING[way], "--out", out)
+    return number > 0 and alarms("unchanged", "compare", folder / way / "unchanged" / str(number - 1), out)
+
+
+def measure(trials: int, folder: Path) -> None:
+    ways = ("race", *MEASURING)
+    counts = dict.fromkeys(itertools.product(ways, BUILDS), 0)
+    with ThreadPoolExecutor(2) as pool:  # Each has a busy neighbour, as on a shared machine.
+        list(pool.map(lambda way: trial(folder, way, "unchanged", 0), MEASURING))
+        for number in range(1, trials + 1):
+            for key, alarm in {key: pool.submit(trial, folder, *key, number) for key in counts}.items():
+                counts[key] += alarm.result()
+            print(f"Alarms in {number} trials, for the builds {', '.join(BUILDS)}:")
+            for way in ways:
+                print(f"  {way}: {', '.join(str(counts[way, build]) for build in BUILDS)}", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:2] == ["--as"]:
+        chosen = sys.argv[2]
+        del sys.argv[1:3]
+        act_as(chosen)
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(int(sys.argv[1]) if sys.argv[1:] else 20, Path(sys.argv[2] if sys.argv[2:] else scratch))

@@ -97,12 +97,14 @@ def test_the_hunt_finds_wide_loops_in_the_reference_and_nothing_in_the_optimized
     assert "WORSE THAN LINEAR" in hunt.findings(slow)[-1] and len(hunt.growth_table(slow).rows) > 2
 
 
-@pytest.mark.parametrize(("family", "size"), [("wide", 50), ("rotating", 50), ("nested", 3), ("chained", 3)])
+@pytest.mark.parametrize(
+    ("family", "size"), [("wide", 50), ("rotating", 50), ("nested", 3), ("chained", 3), ("switching", 8)]
+)
 def test_the_work_of_the_yes_or_no_question_is_linear(family, size):
     works = []
     for module in (LOOP_FAMILIES[family](size), LOOP_FAMILIES[family](10 * size)):
         found = optimized.interference(module)
-        assert found.has_conflict() == (family == "rotating")
+        assert found.has_conflict() == (family in ("rotating", "switching"))
         works.append(found.work.total)
     assert works[1] <= 13 * works[0]
 

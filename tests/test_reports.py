@@ -19,7 +19,7 @@ from difftwin.reports import load_report
 from difftwin.reports.compare import compare_reports
 from difftwin.reports.data import Measurement
 from difftwin.reports.output import set_replay_commands, write_report
-from difftwin.reports.significance import mann_whitney
+from difftwin.reports.significance import mann_whitney, signed_rank
 from difftwin.search.plan import Plan
 from difftwin.search.runner import run_choice
 from support import READ_THEN_UPDATE, ROOT, difftwin, need, program
@@ -128,24 +128,60 @@ def test_compare_sees_failures_and_coverage(passing, failing):
     assert regressions(passing, narrower) == {"coverage lost"}
 
 
+def timed(report, command, tested=1, reference=1, machine=1, yardstick=1, rounds=12, seed=0, workloads=("w",)):
+    """The rounds of a `run` have cases of their own, some ten times as slow as others."""
+    report, noise = copy.deepcopy(report), random.Random(seed)
+    usual = [machine * (1 + k % 10 * (command == "run")) for k in range(rounds)]
+    report.command, report.measurements = command, []
+    for workload in workloads:
+        for side, factor in (("reference", reference), ("tested", tested if workload == "w" else 1)):
+            seconds = [factor * each * noise.uniform(0.98, 1.02) for each in usual]
+            speeds = [machine * yardstick] * rounds
+            report.measurements.append(Measurement(workload, "j", side, 1, "", seconds, speeds))
+    return report
+
+
+@pytest.mark.parametrize("command", ["bench", "run"])
 @pytest.mark.parametrize(
-    ("factor", "machine_speed", "rounds", "other_machine", "alarm"),
+    ("change", "blamed"),
     [
-        (1.3, 1, 12, False, True),
-        (1.05, 1, 12, False, False),
-        (2, 1, 3, False, False),
-        (1, 2, 12, False, False),
-        (1.3, 1, 12, True, False),
+        ({"tested": 1.3}, ["tested"]),
+        ({"reference": 1.3}, ["reference"]),
+        ({"tested": 1.3, "reference": 1.3}, ["reference", "tested"]),
+        ({"tested": 1.3, "machine": 0.6}, ["tested"]),
+        ({"tested": 1.05}, []),
+        ({"tested": 2, "rounds": 3}, []),
+        ({"machine": 2}, []),
+        ({"yardstick": 0.8}, []),
+        ({"reference": 0.5}, []),
+        ({"tested": 0}, []),
     ],
+    ids=str,
 )
-def test_time_must_rise_by_much_and_significantly(passing, factor, machine_speed, rounds, other_machine, alarm):
-    old, new, noise = copy.deepcopy(passing), copy.deepcopy(passing), random.Random(0)
-    for report, scale, speed in ((old, 1, 1), (new, factor, machine_speed)):
-        seconds = [scale * speed * noise.uniform(0.98, 1.02) for _ in range(rounds)]
-        report.measurements = [Measurement("w", "j", "s", 1, "", seconds, [speed] * rounds)]
-    new.machine["cores"] += "0" * other_machine
-    assert regressions(old, new) == ({"time up"} if alarm else set())
-    assert any("different machines" in change.text for change in compare_reports(old, new)) == other_machine
+def test_time_must_rise_by_much_and_significantly(passing, command, change, blamed):
+    old, new = timed(passing, command, rounds=change.get("rounds", 12)), timed(passing, command, seed=1, **change)
+    found = [(each.kind, each.text.partition(":")[0]) for each in compare_reports(old, new) if each.is_regression]
+    assert found == [("time up", f"j, {side}") for side in blamed]
+
+
+@pytest.mark.parametrize(("factor", "alarm"), [(1.4, False), (1.7, True)])
+def test_one_workload_of_many_must_rise_by_more(passing, factor, alarm):
+    old, new = (timed(passing, "bench", tested, workloads="wabcdefg") for tested in (1, factor))
+    assert [change.text[:12] for change in compare_reports(old, new)] == ["w, j, tested"] * alarm
+
+
+def test_time_on_another_machine_or_other_inputs_is_no_regression(passing):
+    old, elsewhere, other = (timed(passing, "bench", tested) for tested in (1, 2, 2))
+    elsewhere.machine["cores"] += "0"
+    other.measurements[1].inputs = "1"
+    for new, note in ((elsewhere, "different machines"), (other, "inputs differ")):
+        assert regressions(old, new) == set() and note in compare_reports(old, new)[-1].text
+
+
+def test_the_signed_rank_test_against_tabled_values():
+    assert signed_rank(range(1, 11)) == pytest.approx(2 / 1024)
+    assert signed_rank([-1, 2, 3, 4, 5, 6, -7, 8, 9, 10]) == pytest.approx(0.0488, abs=1e-4)
+    assert signed_rank([0, 0]) == signed_rank([1, -1] * 30) == 1 and signed_rank(range(-20, 60)) < 1e-6
 
 
 def test_mann_whitney_against_tabled_values():
@@ -161,6 +197,8 @@ def test_the_baseline_holds_and_catches_a_worklist_without_its_set():
     )
     assert compare_reports(baseline, same) == [], "run: difftwin bench --baseline reports/baseline.json"
     assert regressions(baseline, slow) == {"work up"}
+    runs = (run(name, tasks=("dataflow",), examples=200) for name in ("optimized", "fault/no-deduplication"))
+    assert "work up" in regressions(*runs)
 
 
 def test_two_builds_on_a_users_file_and_a_history():

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from difftwin.ir.errors import InputError
+from difftwin.ir.work import Work
 
 from ..protocol.process import Broken
 from ..protocol.program import ProgramSide
@@ -19,23 +20,22 @@ _PATIENCE = 600.0
 
 
 class _Total:
-    def __init__(self, side: EngineSide, cases: Sequence[Case]) -> None:
-        self.work, *rest = (TASKS[case.task].solve(side.engine, case).work for case in cases)
-        for work in rest:
+    def __init__(self, works: Iterable[Work]) -> None:
+        self.work = Work()
+        for work in works:
             self.work.add(work)
 
 
 def on_cases(name: str, side: Side, cases: Sequence[Case]) -> list[Contender]:
     """One that answers all the cases, or none if the side does not support them."""
     if isinstance(side, EngineSide):
-        return [local(name, lambda: _Total(side, cases))]
+        return [local(name, lambda: _Total(TASKS[case.task].solve(side.engine, case).work for case in cases))]
 
     def run() -> Sample:
         replies = [side.ask(case, _PATIENCE) for case in cases]
         if failed := next((reply for reply in replies if reply.answer is None), None):
             raise InputError(f"{side.title} cannot be timed: {failed.status}: {failed.detail}")
-        work = sum(reply.work.total for reply in replies if reply.work)
-        return Sample(sum(reply.seconds for reply in replies), work or None)
+        return Sample(sum(reply.seconds for reply in replies), _Total(each.work for each in replies if each.work).work)
 
     task, operations = TASKS[cases[0].task], side.operations
     if task.name not in side.tasks or (

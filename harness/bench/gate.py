@@ -17,7 +17,7 @@ from .contenders import on_cases
 from .timing import Bench
 from .workloads import Workload
 
-_SMALL_LOOPS = {"wide": (20, 80), "rotating": (10, 30), "nested": (2,), "chained": (2,)}
+_SMALL_LOOPS = {"wide": (20, 80), "rotating": (10, 30), "nested": (2,), "chained": (2,), "switching": (8,)}
 
 
 def _jobs(workload: Workload, with_interference: bool) -> Iterator[tuple[str, Case]]:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from difftwin.ir.errors import InputError, excerpt
-from difftwin.reports.compare import measurement_changes
 from difftwin.reports.data import Failure, Report
+from difftwin.reports.slowdowns import time_changes, work_changes
 
 from ..implementations import Choice, engine_side
 from ..peers.build import is_built
@@ -34,7 +34,8 @@ def chosen_suites(text: str) -> list[str]:
 
 def _judge_second_build(report: Report) -> None:
     old, new = ({(m.workload, m.job): m for m in report.measurements if m.side == side} for side in ("old", "new"))
-    changes = list(measurement_changes([(old[key], new[key]) for key in old if key in new], gate_time=True))
+    pairs = [(old[key], new[key]) for key in old if key in new]
+    changes = [*work_changes(pairs), *time_changes(pairs)]
     report.notes += [f"{change.kind}: {change.text}" for change in changes] or ["The two builds are equally fast."]
     if slower := [f"{change.kind}: {change.text}" for change in changes if change.is_regression]:
         report.failures.append(Failure("slower", "bench", "slower", detail="; ".join(slower[:10])))

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from difftwin.ir.collector import collector_paused
 from difftwin.ir.hlo.scanner import forget_shapes
+from difftwin.ir.work import Work
 from difftwin.reports.data import Measurement, Report, Target
 
 from ..yardstick import yardstick
@@ -24,7 +25,7 @@ _SLOW = 0.7
 
 class Sample(NamedTuple):
     seconds: float
-    work: int | None = None
+    work: Work | None = None
     bytes: int | None = None
 
 
@@ -46,8 +47,7 @@ def local(side: str, job: Callable[[], object], share: int = 1) -> Contender:
             start = time.perf_counter()
             result = job()
             seconds = time.perf_counter() - start
-        work = getattr(result, "work", None)
-        return Sample(seconds / share, work and work.total)
+        return Sample(seconds / share, getattr(result, "work", None))
 
     return Contender(side, run)
 
@@ -62,8 +62,7 @@ def from_cold(side: str, job: Callable[[], object], forget: Callable[[], None] =
         result = job()
         gc.collect(0)  # The job may have put this off.
         seconds = time.perf_counter() - start
-        work = getattr(result, "work", None)
-        return Sample(seconds, work and work.total)
+        return Sample(seconds, getattr(result, "work", None))
 
     return Contender(side, run, most_repeats=1)
 
@@ -111,7 +110,9 @@ class Bench:
                 start = time.perf_counter()
                 first = contender.run()
                 took = time.perf_counter() - start
-            measurement = Measurement(workload, job, contender.side, size, inputs, [], [], *first[1:], self.group)
+            measurement = Measurement(workload, job, contender.side, size, inputs, bytes=first.bytes, group=self.group)
+            if first.work and first.work.total:
+                measurement.work, measurement.visits = first.work.total, first.work.visits
             if memory and contender.is_local and took < _SLOW:
                 measurement.bytes = _peak_bytes(contender)
             if took > 5 * _SLOW:

@@ -75,6 +75,7 @@ class Tally:
             measurement.inputs = self._digest.hexdigest()[:16]
             if reply.work:
                 measurement.work = (measurement.work or 0) + reply.work.total
+                measurement.visits = (measurement.visits or 0) + reply.work.visits
         if len(self._measurements[0].seconds) < MOST_ROUNDS:
             self._round.append((replies[0].seconds / size, replies[1].seconds / size))
         if len(self._round) == _CASES_IN_A_ROUND[self._task.unit]:
