@@ -34,6 +34,24 @@ def test_every_public_name_exists(package):
     assert module.__all__ and all(hasattr(module, name) for name in module.__all__)
 
 
+def loose_possessive_groups(parsed):
+    if isinstance(parsed, tuple) and parsed[0] is re._parser.POSSESSIVE_REPEAT:
+        steps = [str(step) for step, _ in parsed[1][2]]
+        if len(steps) > 1 or steps[0] not in ("ATOMIC_GROUP", "IN", "ANY", "LITERAL", "NOT_LITERAL"):
+            yield steps
+    for part in parsed if isinstance(parsed, tuple | list | re._parser.SubPattern) else ():
+        yield from loose_possessive_groups(part)
+
+
+def test_no_pattern_meets_the_bug_of_python_before_3_11_5():
+    assert list(loose_possessive_groups(re._parser.parse("a(b|(?:cd)*+)")))
+    names = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in (ROOT / "ir").rglob("[a-z]*.py")]
+    found = [each for name in names for each in vars(importlib.import_module(f"difftwin.{name}")).values()]
+    patterns = [each.pattern for each in found if isinstance(each, re.Pattern)]
+    assert len(patterns) > 30
+    assert [text for text in patterns if list(loose_possessive_groups(re._parser.parse(text)))] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manuals_links_and_examples(page):
     """A `console` block is run, and must print each line that it shows. A `pycon` block is a doctest."""

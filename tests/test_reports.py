@@ -58,6 +58,8 @@ def test_the_stored_files_of_format_version_1_still_open():
     report = load_report(folder)
     assert report.failures[0].input == next(folder.glob("failures/*")).read_text() and report.compared
     assert difftwin("run", folder / "corpus.jsonl", folder / "failures").returncode == 0
+    baseline = load_report(folder / "baseline.json")
+    assert [each.work for each in baseline.measurements[:2]] == [936, 239] and compare_reports(baseline, baseline) == []
     known = ["--known", folder / "known.toml", "--impl", "fault/domain-defines"]
     assert difftwin("run", folder / "failures", "--only", "dataflow", *known).returncode == 0
 

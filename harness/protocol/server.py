@@ -83,5 +83,6 @@ def take_standard_output() -> BinaryIO:
 def serve(side: Side, requests: BinaryIO, replies: BinaryIO) -> None:
     for line in _lines(requests):
         if line.strip():
-            replies.write(json.dumps(respond(side, line), separators=(",", ":")).encode() + b"\n")
+            replies.write(json.dumps(respond(side, line), separators=(",", ":")).encode())
+            replies.write(b"\n")
             replies.flush()

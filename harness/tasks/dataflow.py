@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypedDict
 
 from difftwin.ir.hlo.module import Module
-from difftwin.ir.hlo.results import Dataflow
+from difftwin.ir.hlo.results import Dataflow, Value
 from difftwin.ir.json_lines import flag
 from difftwin.strategies.choices import Choices
 from difftwin.strategies.hlo.generate import generate_module
@@ -31,21 +31,28 @@ class DataflowAnswer(TypedDict, total=False):
     uses: dict[str, list[str]]
 
 
+class _Names(dict[Value, str]):
+    """A value is spelled once, however many positions hold it."""
+
+    def __missing__(self, value: Value) -> str:
+        return self.setdefault(value, str(value))
+
+
 def dataflow_answer(flow: Dataflow) -> Answer:
-    held = flow.value_sets()
-    name = {position: str(position) for position in held}
+    name = _Names()
+    defined = sorted([name[value] for value in flow.values()])
     forwarded = {
-        name[position]: sorted([name[value] for value in values])
-        for position, values in held.items()
+        str(position): sorted([name[value] for value in values])
+        for position, values in flow.each_value_set()
         if len(values) != 1 or position not in values
     }
     uses = {name[value]: sorted(map(str, found)) for value, found in flow.uses().items()}
     return {
-        "values": sorted([name[value] for value in flow.values()]),
+        "values": defined,
         "phis": sorted([name[value] for value in flow.phis()]),
         "live_out": sorted([name[value] for value in flow.live_out()]),
-        "forwarded": dict(sorted(forwarded.items())),
-        "uses": dict(sorted(uses.items())),
+        "forwarded": {key: forwarded[key] for key in sorted(forwarded)},
+        "uses": {key: uses[key] for key in sorted(uses)},
     }
 
 

@@ -21,13 +21,13 @@ from .shapes import Shape
 from .usual_lines import UsualLines
 from .verifier import InvalidModule, verify
 
-_SIGNATURE_PART = r'(?:[^\n{}/">]++|/\*index=\d++\*/)*+'
+_SIGNATURE_PART = r'(?>[^\n{}/">]++|/\*index=\d++\*/)*+'
 _USUAL_HEADER = re.compile(
     rf"\s*+(ENTRY )?%?({NAME}) (?:\({_SIGNATURE_PART}(?:(?<=\) -)>{_SIGNATURE_PART}|(?<=\) )))?\{{\n"
 )
 _USUAL_END = re.compile(r"\s*+\}\n\s*+(?=[%\w])")
 _SOURCE_TABLES = re.compile(
-    r"(?:\s*(?:FileNames|FunctionNames|FileLocations|StackFrames)[ \t]*(?:\n\s*\d+\s+[\"{][^\n]*)*+(?=\n))+"
+    r"(?:\s*(?:FileNames|FunctionNames|FileLocations|StackFrames)[ \t]*(?>\n\s*\d+\s+[\"{][^\n]*)*+(?=\n))+"
 )
 _NAMED_ROOT = re.compile(r"ROOT\s*=")
 _NUMBER = re.compile(r"[0-9]{1,9}")

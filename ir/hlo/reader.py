@@ -13,10 +13,10 @@ from .module import Module
 from .parser import parse_bare_module
 from .scanner import Scanner
 
-_FENCED = re.compile(r"^[ \t]*(`{3,}+|~{3,}+)[^\n]*\n((?:(?![ \t]*\1)[^\n]*+\n)*+)", re.MULTILINE)
+_FENCED = re.compile(r"^[ \t]*(`{3,}+|~{3,}+)[^\n]*\n((?>(?![ \t]*\1)[^\n]*+\n)*+)", re.MULTILINE)
 _RAW_STRING = re.compile(r'R"([^\s()\\"]{0,16})\(((?s:.*?))(?:\)\1"|\Z)')
 _SEPARATOR = re.compile(r"\n[ \t]*+(?://[ \t]*-----[ \t]*(?=\n|\Z)|(?=HloModule\s))")
-_HLO_START = re.compile(r"HloModule\s|ENTRY\s|%?[\w.-]++\s*+(?:\([^\n]*\)\s*->[^\n]*)?\{\s*+(?://[^\n]*\s*+)*+[%\w]")
+_HLO_START = re.compile(r"HloModule\s|ENTRY\s|%?[\w.-]++\s*+(?:\([^\n]*\)\s*->[^\n]*)?\{\s*+(?>//[^\n]*\s*+)*+[%\w]")
 _INSTRUCTION = re.compile(r"[\w.-] ?= ?(?:\(*[a-z]\w*\[[^\n]* )?[a-z-]+\(")
 _MLIR = re.compile(r"module\b[^\n=]*(?:@|attributes|\{\s*func\.)|func\.func\b|\"builtin\.module\"|#\w+ = ")
 _TEXT_PROTO = re.compile(r"hlo_module\s*:?\s*\{|name:\s*\"")

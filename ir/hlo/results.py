@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -70,8 +70,12 @@ class Dataflow(ABC):
     @abstractmethod
     def live_out(self) -> Collection[Value]: ...
 
+    def each_value_set(self) -> Iterable[tuple[Position, Collection[Value]]]:
+        """The items of `value_sets`, for one pass. An implementation can give these without keeping them all."""
+        return self.value_sets().items()
+
     def values(self) -> list[Value]:
-        return [position for position, held in self.value_sets().items() if position in held]
+        return [position for position, held in self.each_value_set() if position in held]
 
     def values_at(self, instruction: Instruction, index: Index = ()) -> Collection[Value]:
         return self.value_sets()[Position(instruction, index)]
@@ -83,7 +87,7 @@ class Dataflow(ABC):
     @cached_property
     def _holders(self) -> dict[Value, list[Position]]:
         holders: dict[Value, list[Position]] = {}
-        for position, held in self.value_sets().items():
+        for position, held in self.each_value_set():
             for value in held:
                 holders.setdefault(value, []).append(position)
         return holders

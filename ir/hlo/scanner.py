@@ -11,13 +11,14 @@ from .. import limits
 from ..errors import InputError, error_at, excerpt
 from .shapes import UNBOUNDED, Shape, array_shape, checked_layout, shared_shape, tuple_shape
 
+# Python before 3.11.5 loses its place after `(?:...)*+`, so every such group in this package is written `(?>...)*+`.
 # No-break and zero-width spaces come with text that was copied from a web page.
-_GAP = r"(?:[\s\u200b\ufeff]++|//[^\n]*+|/\*(?s:.*?)\*/)*+"
-STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'
+_GAP = r"(?>[\s\u200b\ufeff]++|//[^\n]*+|/\*(?s:.*?)\*/)*+"
+STRING = r'"(?>[^"\\]++|\\(?s:.))*+"'
 NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]*+"
 _SKIP = re.compile(_GAP)
 _NAME = re.compile(rf"%?({NAME})")
-_ARRAY = r"([a-z][a-z0-9]*+)\[([^\[\]]*+)\](?:\s*\{(\s*(?:[\d:](?:[^{}=]++|\{[^{}]*+\})*+)?)\})?"
+_ARRAY = r"([a-z][a-z0-9]*+)\[([^\[\]]*+)\](?:\s*\{(\s*(?:[\d:](?>[^{}=]++|\{[^{}]*+\})*+)?)\})?"
 _ARRAY_SHAPE = re.compile(rf"{_GAP}({_ARRAY})")
 _ARRAY_PARTS = re.compile(_ARRAY)
 _NEXT_ELEMENT = re.compile(rf",{_GAP}({_ARRAY})")
@@ -26,12 +27,12 @@ _DIMENSION = re.compile(rf"{_GAP}(?:(<=)?\s*([0-9]{{1,18}})|\?){_GAP}")
 _FLAT = r'[^(){}\[\]"/]*+'
 # Passes over what cannot unbalance anything, up to the next bracket that has others inside it.
 _BRACKET = re.compile(
-    rf"(?:{_FLAT}(?:\[{_FLAT}\]|\{{{_FLAT}\}}|\({_FLAT}\)|{STRING}|//[^\n]*+|/\*(?s:.*?)\*/|/(?!\*)))*+{_FLAT}(/\*|.)"
+    rf"(?>{_FLAT}(?:\[{_FLAT}\]|\{{{_FLAT}\}}|\({_FLAT}\)|{STRING}|//[^\n]*+|/\*(?s:.*?)\*/|/(?!\*)))*+{_FLAT}(/\*|.)"
 )
 _KEY = re.compile(rf"{_GAP},{_GAP}([A-Za-z_][\w-]*+)\s*=\s*")
 # A space belongs to a value only before a literal's elements or a mesh's axes.
 _VALUE = re.compile(
-    rf"""(?:[^\s,(){{}}\[\]"/]++|{STRING}|\{{(?:[^(){{}}\[\]"/]++|{STRING})*+\}}"""
+    rf"""(?>[^\s,(){{}}\[\]"/]++|{STRING}|\{{(?>[^(){{}}\[\]"/]++|{STRING})*+\}}"""
     r"|(?<=[\])}])[ ]+(?=[{(\d-]|(?:true|false|inf|nan)\b))*+"
 )
 INDEX_COMMENT = re.compile(r", /\*index=\d++\*/")

@@ -21,13 +21,13 @@ from .shapes import Shape
 # Python scans for one excluded character several times faster than for a class. The empty alternative keeps
 # `finditer` from searching ahead, and the look-ahead leaves out a line whose attributes go on in the next.
 _LINE = re.compile(
-    rf"\s*+(ROOT |)%?+({NAME}) = ((?:\((?:[^)\n]*+\)(?! ))*+[^)\n]*+\)|[^ ]++) [^(]++)"
+    rf"\s*+(ROOT |)%?+({NAME}) = ((?:\((?>[^)\n]*+\)(?! ))*+[^)\n]*+\)|[^ ]++) [^(]++)"
     r"\((?:(?<!parameter\()(?<!constant\()%(?=\w)|)([^)]*+)\)(?:, index=([0-9]{1,9}+)|)(.*+)\n(?=[ \t]*+[%\w}])|"
 )
 _OPCODE = re.compile(r"[a-z][a-z0-9-]*+")
-_LITERAL = re.compile(r"[\w.+-]++|\{[\w.+,-]*+(?: [\w.+,-]++)*+\}")
+_LITERAL = re.compile(r"[\w.+-]++|\{[\w.+,-]*+(?> [\w.+,-]++)*+\}")
 _ONE_CALLEE = re.compile(rf"((?:, [a-z_]++=(?:\w++|\{{[\d,]*+\}}))*?), (calls|to_apply)=%?+({NAME})(,.*|)")
-_ATTRIBUTE = re.compile(rf', ([a-z][a-z_-]*+)=([\w.%-]++|\{{(?:[^(){{}}\[\]"/]++|{STRING})*+\}})', re.ASCII)
+_ATTRIBUTE = re.compile(rf', ([a-z][a-z_-]*+)=([\w.%-]++|\{{(?>[^(){{}}\[\]"/]++|{STRING})*+\}})', re.ASCII)
 _ROLES = {role: (role,) for role in ("calls", "to_apply")}
 
 

@@ -18,7 +18,7 @@ _LANDMARK = re.compile(
     rf"{_COMMENT}|(?P<alias>%{_NAME})\s*=\s*type\s*(?=<\s*[\dv])|[%@!$#]?\"[^\"]*+\""
     r"|(?<![-\w$.%@!#])(?P<word>define|shufflevector)(?![-\w$.:])"
 )
-_TOKEN = re.compile(rf"(?:\s++|{_COMMENT})*+([%@!]?{_NAME}(?:\+\d+)?|\S|\Z)")
+_TOKEN = re.compile(rf"(?>\s++|{_COMMENT})*+([%@!]?{_NAME}(?:\+\d+)?|\S|\Z)")
 _FUNCTION = re.compile(rf"@({_NAME})")
 _LOOKS_LIKE_LL = re.compile(
     r"^[ \t]*(?:define |declare |target |source_filename|; ModuleID|[%@].* = )|shufflevector", re.M

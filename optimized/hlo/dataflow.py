@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from difftwin.ir.collector import collector_paused
@@ -89,12 +89,8 @@ class NumberedDataflow(Dataflow):
 
     @cached_property
     def _value_sets(self) -> dict[Position, Collection[Value]]:
-        spelled = self.spelled
-        by_node = {
-            node: frozenset([spelled[value] for value in self.held(position)])
-            for node, position in {node: k for k, node in enumerate(self.graph.node)}.items()
-        }
-        return {position: by_node[node] for position, node in zip(spelled, self.graph.node, strict=True)}
+        frozen: dict[Collection[Value], Collection[Value]] = {}
+        return {position: frozen.setdefault(held, frozenset(held)) for position, held in self.each_value_set()}
 
     @cached_property
     def _phis(self) -> set[Value]:
@@ -106,6 +102,13 @@ class NumberedDataflow(Dataflow):
 
     def value_sets(self) -> Mapping[Position, Collection[Value]]:
         return self._value_sets
+
+    def each_value_set(self) -> Iterator[tuple[Position, Collection[Value]]]:
+        spelled, label = self.spelled, self.label
+        sets = {node: frozenset([spelled[value] for value in values]) for node, values in self.sets.items()}
+        for position, node in zip(spelled, self.graph.node, strict=True):
+            node = label[node]
+            yield position, sets[node] if node in sets else (spelled[node],)
 
     def phis(self) -> set[Value]:
         return self._phis
