@@ -41,6 +41,8 @@ class Reply:
     parse_seconds: float = 0.0
     work: Work | None = None
     stderr: str = ""
+    round_trip: float = 0.0
+    """For a program, the seconds from the request to the reply."""
 
 
 class Side(ABC):
@@ -48,6 +50,8 @@ class Side(ABC):
     version: str = ""
     tasks: Collection[str]
     operations: Operations = None
+    times_itself = True
+    """Until it gives an answer with no time, or with a time of 0."""
 
     @abstractmethod
     def ask(self, case: Case, timeout: float | None = None) -> Reply: ...

@@ -7,13 +7,27 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from .data import Report
-from .slowdowns import Change, time_changes, work_changes
+from .data import Failure, Report
+from .slowdowns import Change, Pair, of_two_benchmarks, of_two_runs, time_changes, work_changes
 from .text import counted
 from .view import failure_title
 
 _EXPECTED_SIGHTINGS = 15
 """A trait is only missed if it should have been seen this often."""
+_PEERS = ("xla", "llvm")
+_TESTED = ("tested", "old", "new")
+
+
+def _absence(failure: Failure, old: Report, new: Report) -> Change:
+    """A failure that is gone is only called fixed if the new run would have met it."""
+    was, now = ([row for row in report.rows if row.task == failure.task] for report in (old, new))
+    share = sum(row.compared for row in now) / max(sum(row.compared for row in was), 1)
+    if sum(row.outcomes.get("known", 0) for row in now) > sum(row.outcomes.get("known", 0) for row in was):
+        return Change("maybe fixed", f"{failure_title(failure)}; or it is now on the known-failures list")
+    is_replayed = any(row.source == "remembered" for row in now)
+    if not (is_replayed or (old.seeds == new.seeds and share >= 1) or failure.occurrences * share >= 5):
+        return Change("maybe fixed", f"{failure_title(failure)}; or the new run's cases did not reach it")
+    return Change("fixed failure", failure_title(failure))
 
 
 def _failures(old: Report, new: Report) -> Iterator[Change]:
@@ -26,7 +40,7 @@ def _failures(old: Report, new: Report) -> Iterator[Change]:
     tested = {row.task for row in new.rows if row.compared}
     for start, failure in before.items():
         if start not in after and failure.task in tested:
-            yield Change("fixed failure", failure_title(failure))
+            yield _absence(failure, old, new)
     for message in new.unreadable:
         if message not in old.unreadable:
             yield Change("coverage lost", f"unreadable: {message}", True)
@@ -34,6 +48,8 @@ def _failures(old: Report, new: Report) -> Iterator[Change]:
     for trial in new.faults:
         if trial.name in caught and trial in new.missed_faults:
             yield Change("coverage lost", f"the planted fault {trial.name} is no longer always caught", True)
+    if untried := sorted(caught - {trial.name for trial in new.faults}):
+        yield Change("coverage lost", f"{counted(len(untried), 'planted fault')} not tried, such as {untried[0]}", True)
 
 
 def _coverage(old: Report, new: Report) -> Iterator[Change]:
@@ -65,24 +81,50 @@ def _coverage(old: Report, new: Report) -> Iterator[Change]:
                 yield Change("coverage lost", f"{task}: no longer {verb}: {', '.join(lost)}", True)
 
 
-def _measurements(old: Report, new: Report, gate_time: bool) -> Iterator[Change]:
+def _lost(what: str, pairs: list[Pair]) -> list[Change]:
+    names = [f"{old.workload}, {old.job}, {old.side}" for old, _ in pairs]
+    return [
+        Change("coverage lost", f"{counted(len(names), 'measurement')} {what}, such as {name}", True)
+        for name in names[:1]
+    ]
+
+
+def _is_ours(side: str, report: Report) -> bool:
+    """Whether a change to the implementation under test could have slowed this side."""
+    return side not in _PEERS if report.implementation == "optimized" else side in _TESTED
+
+
+def _comparable(old: Report, new: Report) -> tuple[list[Pair], list[Change]]:
+    """The measurements that can be held against each other, and what there is to say of the rest."""
     before, after = ({(m.group, m.workload, m.job, m.side): m for m in report.measurements} for report in (old, new))
-    pairs = [(each, after[key]) for key, each in before.items() if key in after]
-    if changed := [pair for pair in pairs if pair[0].inputs != pair[1].inputs]:
-        yield Change("note", f"The inputs differ for {counted(len(changed), 'measurement')}, which were not compared.")
-    if gone := [key for key in before if key not in after and old.command == new.command == "bench"]:
-        yield Change(
-            "coverage lost", f"{counted(len(gone), 'measurement')} gone, such as {', '.join(gone[0][1:])}", True
-        )
+    both = [(each, after[key]) for key, each in before.items() if key in after]
+    pairs, remarks = [(a, b) for a, b in both if a.inputs == b.inputs], []
+    if len(pairs) < len(both):
+        differing = counted(len(both) - len(pairs), "measurement")
+        remarks.append(Change("note", f"The inputs differ for {differing}, which were not compared."))
+    remarks += _lost("without counted work", [(a, b) for a, b in both if a.work and not b.work])
+    if new.command == "bench":
+        remarks += _lost("gone", [(each, each) for key, each in before.items() if key not in after])
+        stale = [(a, b) for a, b in both if a.inputs != b.inputs and not a.seconds]
+        remarks += _lost("of the baseline out of date", stale)
+    return pairs, remarks
+
+
+def _measurements(old: Report, new: Report, gate_time: bool) -> Iterator[Change]:
+    pairs, remarks = _comparable(old, new)
+    yield from remarks
     setups = [(report.machine, report.versions.get("python")) for report in (old, new)]
     if setups[0] != setups[1] and any(before.seconds for before, _ in pairs):
+        gate_time = False
         yield Change(
             "note", "The reports come from different machines or Pythons, so a change in time is no regression."
         )
-    pairs = [pair for pair in pairs if pair[0].inputs == pair[1].inputs]
-    yield from work_changes(pairs)
-    for change in time_changes(pairs, matched=new.command != "bench"):
-        yield change._replace(is_regression=change.is_regression and gate_time and setups[0] == setups[1])
+    was_wrong = {row.task for row in old.rows if row.failed}  # A wrong answer can be cheap.
+    for pair in pairs:
+        counts = _is_ours(pair[1].side, new) and pair[1].job not in was_wrong
+        yield from (change._replace(is_regression=change.is_regression and counts) for change in work_changes(pair))
+    for side, change in time_changes(pairs, of_two_benchmarks if new.command == "bench" else of_two_runs):
+        yield change._replace(is_regression=change.is_regression and gate_time and _is_ours(side, new))
 
 
 def baseline_of(report: Report) -> Report:

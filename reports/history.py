@@ -11,6 +11,7 @@ from difftwin.ir.errors import InputError
 from .data import Report
 from .plots import Plot
 from .storage import load_report
+from .text import digest
 from .view import Table, verdict
 
 
@@ -27,15 +28,34 @@ def load_history(folder: Path) -> tuple[list[tuple[str, Report]], list[str]]:
     return sorted(reports, key=lambda named: named[1].created), messages
 
 
+def _inputs(report: Report) -> str:
+    """The same for two reports whose figures can be held against each other."""
+    measured = sorted({(each.workload, each.job, each.inputs) for each in report.measurements})
+    return digest(repr((report.command, measured)))[:6] if measured else "-"
+
+
 def history_table(reports: Sequence[tuple[str, Report]]) -> Table:
-    rows = [[name, r.created[:19], verdict(r)[0], f"{r.compared:,}", str(len(r.failures))] for name, r in reports]
-    return Table("History", ["report", "made (UTC)", "verdict", "cases", "failures"], rows, 3)
+    rows = [
+        [str(k), name, r.created[:19], r.command, _inputs(r), verdict(r)[0], f"{r.compared:,}", str(len(r.failures))]
+        for k, (name, r) in enumerate(reports, 1)
+    ]
+    return Table("History", ["#", "report", "made (UTC)", "command", "inputs", "verdict", "cases", "failures"], rows, 6)
+
+
+def history_notes(reports: Sequence[tuple[str, Report]]) -> list[str]:
+    measured = [report for _, report in reports if report.measurements]
+    notes = []
+    if len({(r.command, _inputs(r)) for r in measured}) > len({r.command for r in measured}):
+        notes.append("The inputs differ between reports, so a step in a line can come from them alone.")
+    if len({repr((r.machine, r.versions.get("python"))) for r in measured if r.machine}) > 1:
+        notes.append("The reports come from different machines or Pythons, so their times are not comparable.")
+    return notes
 
 
 def history_plots(reports: Sequence[tuple[str, Report]]) -> list[Plot]:
     """For each job, the geometric mean over its workloads of the time and the work for each unit of size."""
-    days = [report.created[5:16].replace("T", " ") for _, report in reports]
-    plots: dict[tuple[str, str], Plot] = {}
+    numbers = [str(k) for k in range(1, len(reports) + 1)]
+    plots: dict[tuple[str, str], dict[str, Plot]] = {}
     for k, (_, report) in enumerate(reports):
         figures: dict[tuple[str, str, str], list[float]] = {}
         for each in report.measurements:
@@ -45,6 +65,7 @@ def history_plots(reports: Sequence[tuple[str, Report]]) -> list[Plot]:
                 if figure > 0:
                     figures.setdefault((each.job, kind, each.side), []).append(figure)
         for (job, kind, side), found in figures.items():
-            plot = plots.setdefault((job, kind), Plot(job, "report", f"{kind} for each unit of size", x_ticks=days))
+            empty = Plot(f"{report.command}: {job}", "report #", f"{kind} for each unit of size", x_ticks=numbers)
+            plot = plots.setdefault((report.command, job), {}).setdefault(kind, empty)
             plot.add(side, k, statistics.geometric_mean(found))
-    return list(plots.values())
+    return [kinds[kind] for kinds in plots.values() for kind in sorted(kinds)]

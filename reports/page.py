@@ -87,5 +87,5 @@ def render_html(report: Report) -> str:
     return _render("report.html.jinja", report_plots(report), **contents)
 
 
-def render_history(table: view.Table, plots: Sequence[Plot]) -> str:
-    return _render("history.html.jinja", plots, table=table)
+def render_history(table: view.Table, plots: Sequence[Plot], notes: Sequence[str] = ()) -> str:
+    return _render("history.html.jinja", plots, table=table, notes=notes)

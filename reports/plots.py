@@ -56,7 +56,7 @@ def plots_svg(plots: Sequence[Plot], columns: int = 1) -> bytes:
                 axis.set_major_formatter(EngFormatter(sep=""))
                 axis.set_minor_formatter(EngFormatter(sep="") if 0 < high < 8 * low else NullFormatter())
             if plot.x_ticks:
-                shown = range(0, len(plot.x_ticks), len(plot.x_ticks) // 4 + 1)
+                shown = range(0, len(plot.x_ticks), len(plot.x_ticks) // 12 + 1)
                 axes.set_xticks(shown, [one_line(plot.x_ticks[k]) for k in shown])
             axes.legend(axes.lines, [one_line(name)[:40] for name in plot.lines], frameon=False, fontsize=8)
             axes.grid(alpha=0.25)

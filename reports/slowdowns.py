@@ -1,14 +1,14 @@
 """Whether the same jobs on the same inputs took more work or more time.
 
-A machine's speed wanders by a third and more, and no one way of allowing for that is reliable. So a change in time is
-estimated in three ways, and the middle estimate counts: from the raw times, against the yardstick, and against the
-other side, which ran the same inputs at the same moment.
+A machine's speed wanders by a third and more, and no one way of allowing for that suits every program. So between two
+reports, a change in time is estimated in three ways, and the middle estimate counts: from the raw times, against the
+yardstick, and against the other side, which ran the same inputs at the same moment.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -35,101 +35,117 @@ class Change(NamedTuple):
     is_regression: bool = False
 
 
-class _Views(NamedTuple):
-    raw: Logs
-    by_yardstick: Logs
-    by_other_side: Logs
+class Rounds(NamedTuple):
+    """One workload."""
+
+    own: Logs
+    yardstick: Logs
+    other_side: Logs
 
 
-class _Estimate(NamedTuple):
+class Estimate(NamedTuple):
     change: float
     """A logarithm, as is the doubt."""
     p: float
     doubt: float = 0.0
 
 
-def _logs(pair: Pair, old_units: Sequence[float], new_units: Sequence[float]) -> Logs:
-    old, new = (
-        [math.log(seconds) - math.log(unit) for seconds, unit in zip(each.seconds, units, strict=False)]
-        for each, units in zip(pair, (old_units, new_units), strict=True)
-    )
-    return old, new
+Estimator = Callable[[list[Rounds]], Estimate]
+
+
+def _pooled(series: Sequence[Sequence[float]]) -> list[float]:
+    return [*map(fmean, zip(*series, strict=False))]
+
+
+def _minus(these: Sequence[float], those: Sequence[float]) -> list[float]:
+    return [a - b for a, b in zip(these, those, strict=False)]
+
+
+def _change_at_best(logs: Logs) -> float:
+    """Noise only adds time, so the fastest quarter of the rounds is the steadiest."""
+    old, new = (fmean(sorted(rounds)[: len(rounds) // 4 or 1]) for rounds in logs)
+    return new - old
+
+
+def of_two_benchmarks(workloads: list[Rounds]) -> Estimate:
+    """Every round does the same."""
+    own, yardstick, other_side = (fmean(map(_change_at_best, logs)) for logs in zip(*workloads, strict=True))
+    raw = (_pooled([each.own[k] for each in workloads]) for k in (0, 1))
+    steadied = (_pooled([_minus(each.own[k], each.yardstick[k]) for each in workloads]) for k in (0, 1))
+    return Estimate(own - median([0, yardstick, other_side]), min(mann_whitney(*raw), mann_whitney(*steadied)))
+
+
+def of_two_runs(workloads: list[Rounds]) -> Estimate:
+    """Each round has cases of its own, and is held against the old round that had the same."""
+    rounds = [r for each in workloads for r in zip(*(_minus(new, old) for old, new in each), strict=False)]
+    raw, drift = median(own for own, _, _ in rounds), median(speed for _, speed, _ in rounds)
+    if abs(raw) < _LEAST_DOUBT:  # A program that mostly waits takes as long whatever the machine's speed.
+        return Estimate(raw, 1.0)
+    changes = [own - median([0, speed, other]) for own, speed, other in rounds]
+    return Estimate(median(changes), signed_rank(changes), _LEAST_DOUBT + _DOUBT_FROM_DRIFT * abs(drift))
+
+
+def of_a_race(workloads: list[Rounds]) -> Estimate:
+    """Old and new took turns, so each round needs no correction."""
+    old, new = (_pooled([each.own[k] for each in workloads]) for k in (0, 1))
+    changes = _pooled([_minus(each.own[1], each.own[0]) for each in workloads])
+    return Estimate(median(changes), min(mann_whitney(old, new), signed_rank(changes)))
 
 
 def _is_timed(pair: Pair) -> bool:
-    """A program may report a time of 0, and a baseline has no times."""
+    """A baseline has no times."""
     return all(
         each.seconds and each.yardstick and all(0 < time < math.inf for time in each.seconds + each.yardstick)
         for each in pair
     )
 
 
-def _views(pair: Pair, other: Pair | None) -> _Views:
-    old, new = pair
-    by_yardstick = _logs(pair, old.yardstick, new.yardstick)
-    return _Views(
-        _logs(pair, [1.0] * len(old.seconds), [1.0] * len(new.seconds)),
-        by_yardstick,
-        _logs(pair, other[0].seconds, other[1].seconds) if other else by_yardstick,
-    )
+def _rounds(pair: Pair, other: Pair | None) -> Rounds:
+    def logs(old: list[float], new: list[float]) -> Logs:
+        return [*map(math.log, old)], [*map(math.log, new)]
+
+    yardstick = logs(pair[0].yardstick, pair[1].yardstick)
+    other_side = logs(other[0].seconds, other[1].seconds) if other else yardstick
+    return Rounds(logs(pair[0].seconds, pair[1].seconds), yardstick, other_side)
 
 
-def _of_repeated_rounds(workloads: list[_Views]) -> _Estimate:
-    """Noise only adds time, so of the raw times the least is best."""
-    estimates = [
-        fmean(min(new) - min(old) for (old, new), _, _ in workloads),
-        fmean(median(new) - median(old) for _, (old, new), _ in workloads),
-        fmean(median(new) - median(old) for _, _, (old, new) in workloads),
-    ]
-    old, new = ([*map(fmean, zip(*(views.by_yardstick[k] for views in workloads), strict=False))] for k in (0, 1))
-    return _Estimate(median(estimates), mann_whitney(old, new))
+def _judged(name: str, estimate: Estimate, factor: float) -> list[Change]:
+    """Only a change that is both large and significant counts. A large rise that is not significant is shown."""
+    change, p, doubt = estimate
+    text = f"{name}: {math.exp(min(change, 700)):.2f}x (p = {p:.1g})"
+    if abs(change) > math.log(factor) + doubt and p < P_VALUE:
+        return [Change("time up" if change > 0 else "time down", text, change > 0)]
+    if change > math.log(factor) + 0.1:
+        return [Change("time unsure", f"{text}; the rounds are too few or too uneven to tell")]
+    return []
 
 
-def _of_matched_rounds(workloads: list[_Views]) -> _Estimate:
-    """Each round has cases of its own, so it is held against the old round that had the same."""
-    rounds = [
-        in_each_view
-        for views in workloads
-        for in_each_view in zip(*([b - a for a, b in zip(*logs, strict=False)] for logs in views), strict=False)
-    ]
-    changes = [median(in_each_view) for in_each_view in rounds]
-    drift = median(raw - steadied for raw, steadied, _ in rounds)
-    return _Estimate(median(changes), signed_rank(changes), _LEAST_DOUBT + _DOUBT_FROM_DRIFT * abs(drift))
-
-
-def _time_change(name: str, workloads: list[_Views], factor: float, matched: bool) -> list[Change]:
-    """Only a change that is both large and significant counts."""
-    change, p, doubt = (_of_matched_rounds if matched else _of_repeated_rounds)(workloads)
-    if abs(change) <= math.log(factor) + doubt or p >= P_VALUE:
-        return []
-    times = math.exp(min(change, 700))
-    return [Change("time up" if change > 0 else "time down", f"{name}: {times:.2f}x (p = {p:.1g})", change > 0)]
-
-
-def work_changes(pairs: Sequence[Pair]) -> Iterator[Change]:
-    for old, new in pairs:
-        # A worklist's visits can be a small part of the work, and still be what a change broke.
-        for unit, before, after in (("steps", old.work, new.work), ("visits", old.visits, new.visits)):
-            if before and after and max(after / before, before / after) > WORK_FACTOR:
-                text = f"{new.workload}, {new.job}, {new.side}: {before:,} to {after:,} {unit} ({after / before:.2f}x)"
-                yield Change("work up" if after > before else "work down", text, after > before)
-                if after > before:
-                    break
-
-
-def time_changes(pairs: Sequence[Pair], matched: bool = False) -> Iterator[Change]:
-    """`matched` says that the rounds differ from each other, as those of `difftwin run` do."""
+def time_changes(pairs: Sequence[Pair], estimate: Estimator) -> Iterator[tuple[str, Change]]:
+    """Each change, with the side that it is about."""
     together: dict[tuple[str, str, str], list[Pair]] = {}
     for old, new in filter(_is_timed, pairs):
         together.setdefault((new.group, new.workload, new.job), []).append((old, new))
-    jobs: dict[str, list[tuple[str, _Views]]] = {}
+    jobs: dict[tuple[str, str], list[tuple[str, Rounds]]] = {}
     for (_, workload, job), sides in together.items():
         for pair in sides:
             other = next((other for other in sides if other is not pair), None)
-            jobs.setdefault(f"{job}, {pair[1].side}", []).append((workload, _views(pair, other)))
-    for job, members in jobs.items():
-        overall = _time_change(job, [views for _, views in members], TIME_FACTOR, matched)
-        yield from overall
-        for workload, views in members if not any(change.is_regression for change in overall) else ():
-            lone = _time_change(f"{workload}, {job}", [views], LONE_TIME_FACTOR, matched)
-            yield from (change for change in lone if change.is_regression or not overall)
+            jobs.setdefault((job, pair[1].side), []).append((workload, _rounds(pair, other)))
+    for (job, side), members in jobs.items():
+        changes = _judged(f"{job}, {side}", estimate([rounds for _, rounds in members]), TIME_FACTOR)
+        if len(members) > 1 and not any(change.is_regression for change in changes):
+            lone = [
+                c for name, r in members for c in _judged(f"{name}, {job}, {side}", estimate([r]), LONE_TIME_FACTOR)
+            ]
+            changes += [change for change in lone if change.is_regression or not changes]
+        yield from ((side, change) for change in changes)
+
+
+def work_changes(pair: Pair) -> Iterator[Change]:
+    old, new = pair
+    # A worklist's visits can be a small part of the work, and still be what a change broke.
+    for unit, before, after in (("steps", old.work, new.work), ("visits", old.visits, new.visits)):
+        if before and after and max(after / before, before / after) > WORK_FACTOR:
+            text = f"{new.workload}, {new.job}, {new.side}: {before:,} to {after:,} {unit} ({after / before:.2f}x)"
+            yield Change("work up" if after > before else "work down", text, after > before)
+            if after > before:
+                break

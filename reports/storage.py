@@ -28,12 +28,14 @@ _OUR_NAMES = re.compile(r"report\.(json|html|md)|history\.html|junit\.xml|(failu
 def load_report(path: str | Path) -> Report:
     """Reads a `report.json`, or the one in a folder."""
     file = Path(path) / "report.json" if Path(path).is_dir() else Path(path)
+    text = read_text(file)
+    if text.strip()[:1] not in ("{", ""):
+        raise InputError("this is not a difftwin report; give a report.json, or its folder", str(file))
     try:
-        fields = decode_json(read_text(file))
+        fields = decode_json(text)
     except json.JSONDecodeError as error:
-        raise InputError(
-            f"the report is damaged or cut off: {error.msg}", str(file), error.lineno, error.colno
-        ) from None
+        cause = f"the report is damaged or cut off: {error.msg.removesuffix(' at').removesuffix(' starting')}"
+        raise InputError(cause, str(file), error.lineno, error.colno) from None
     except InputError:
         raise
     except (RecursionError, ValueError) as error:
@@ -44,9 +46,25 @@ def load_report(path: str | Path) -> Report:
         cause = f"the report has format version {fields['version']}, which is newer than this difftwin's {VERSION}"
         raise InputError(f"{cause}; upgrade difftwin", str(file))
     try:
-        return msgspec.convert(_encodable(fields), Report, str_keys=True)
+        report = msgspec.convert(_encodable(fields), Report, str_keys=True)
     except (msgspec.ValidationError, RecursionError) as error:
         raise InputError(f"the report is damaged: {error}", str(file)) from None
+    figures = {name: getattr(report, name) for name in ("seconds", "rows", "known", "measurements", "faults")}
+    figures["failures"] = [{"size": each.size, "occurrences": each.occurrences} for each in report.failures]
+    if place := next(_out_of_range(msgspec.to_builtins(figures | {"version": report.version - 1}), "$"), None):
+        raise InputError(f"the report is damaged: the number at `{place}` is out of range", str(file))
+    return report
+
+
+def _out_of_range(value: Any, place: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _out_of_range(member, f"{place}.{key}")
+    elif isinstance(value, list):
+        for k, member in enumerate(value):
+            yield from _out_of_range(member, f"{place}[{k}]")
+    elif isinstance(value, int | float) and not 0 <= value < 1e30:
+        yield place
 
 
 def _encodable(value: Any) -> Any:

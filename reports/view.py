@@ -25,6 +25,9 @@ def verdict(report: Report) -> tuple[str, str]:
         caught = len(report.faults) - len(report.missed_faults)
         sentence = f"{caught} of {counted(len(report.faults), 'planted fault')} were caught with every seed."
         return "FAILED" if report.missed_faults else "PASSED", sentence + early
+    if report.command == "bench" and report.failures:
+        faults = " and ".join("is slower" if each.outcome == "slower" else "answers less" for each in report.failures)
+        return "FAILED", f"The new build {faults} than the old.{early}"
     if report.exit_status == 1:
         failed = sum(row.failed for row in report.rows)
         cases = f", in {failed:,} of {counted(report.compared, 'case')}" if failed else ""
@@ -134,8 +137,11 @@ def work_table(report: Report) -> Table:
 
 
 def failure_title(failure: Failure) -> str:
-    symptom = f": {failure.symptom}" if failure.symptom and failure.symptom not in failure.detail else ""
-    return f"{failure.name} ({failure.outcome}{symptom})"
+    """A symptom that was boiled down from a message says less than the message, which is shown below."""
+    if failure.name.replace("-", " ") == failure.outcome:
+        return failure.outcome
+    is_telling = failure.symptom not in failure.detail and (failure.outcome == "mismatch" or " " not in failure.symptom)
+    return f"{failure.name} ({failure.outcome}{f': {failure.symptom}' * is_telling})"
 
 
 def failure_facts(failure: Failure) -> str:

@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 
 from difftwin import optimized, reference
+from difftwin.implementations import Choice
 from difftwin.peers.build import is_built
 from difftwin.search.campaign import SAMPLES
+from difftwin.search.plan import Plan
+from difftwin.search.runner import run_choice
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -56,3 +59,7 @@ def difftwin(*arguments, **options):
 def program(*arguments):
     """The command of the adapter that misbehaves on request."""
     return shlex.join([sys.executable, str(PROGRAMS / "adapter.py"), *arguments])
+
+
+def run(impl="optimized", **plan):
+    return run_choice(Plan(0, **{"examples": 30} | plan), Choice(impl))

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from difftwin import optimized, reference
-from difftwin.bench import masks, workloads
+from difftwin.bench import masks, timing, workloads
 from difftwin.bench.savings import SAVINGS
 from difftwin.bench.timing import Bench, Contender, Sample, from_cold, time_ratio
 from difftwin.faults.planting import patched_copy
@@ -51,6 +51,15 @@ def test_rounds_are_interleaved_after_a_warm_up():
     bench.race()
     assert "".join(calls) == "ab" + "ab" + "ba" + "ab" and found["a"].seconds == [1.0] * 3
     assert gc.get_freeze_count() == 0
+
+
+@pytest.mark.parametrize(("is_gated", "rounds"), [(True, 9), (False, 1)])
+def test_a_slow_contender_gets_every_round_if_it_can_raise_an_alarm(monkeypatch, is_gated, rounds):
+    monkeypatch.setattr(timing, "_SLOW", 0)
+    bench = Bench(new_report("bench", "", []), 9, lambda *_: None)
+    found = bench.enter("workload", "job", 1, [Contender("a", lambda: Sample(1.0), is_gated=is_gated)])
+    bench.race()
+    assert len(found["a"].seconds) == rounds
 
 
 def test_a_cold_round_finds_no_shape_from_the_one_before():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from difftwin import analyze, optimized, parse_module, reference, strategies
 from difftwin.ir import CallGraph, Instruction, Work, set_schedule
 from difftwin.ir.hlo.rewrite import clone_module
-from difftwin.optimized.hlo.graph import Graph
+from difftwin.optimized.hlo.graph import NOTHING, Graph
 from difftwin.optimized.hlo.worklists import minimal_phis, reaching_values
 from difftwin.reference.hlo.dataflow import Queue, solve
 from difftwin.reference.hlo.flow import Flow
@@ -59,6 +59,13 @@ def test_reordering_changes_only_sequential_interference(module, seed):
     assert_same(analyze(module), analyze(other))
 
 
+def labels(phis):
+    size = 1 + max((node for phi, inputs in phis.items() for node in (phi, *inputs)), default=0)
+    label = [NOTHING if node in phis else node for node in range(size)] + [NOTHING]
+    minimal_phis(phis.items(), label, Work())
+    return {phi: label[phi] for phi in phis if label[phi] != NOTHING}
+
+
 @few
 @given(modules, st.booleans(), st.integers())
 def test_the_order_of_the_worklist(module, ssa, seed):
@@ -73,7 +80,7 @@ def test_the_order_of_the_worklist(module, ssa, seed):
         solve(module, Flow(CallGraph(module)), ssa, Shuffled(Work())).held == reference.dataflow(module, ssa=ssa).held
     )
     merges = Graph(module, False).merges
-    mixed = dict(mixer.sample(list(merges.items()), len(merges)))
+    mixed = dict(mixer.sample(list(merges), len(merges.nodes)))
     for solver in (minimal_phis, reaching_values):
         assert solver(mixed, Work()) == solver(merges, Work())
 
@@ -106,5 +113,5 @@ def test_phi_removal_against_its_definition_on_random_graphs():
         live = reached(None)
         above = {node: {other for other in live if node not in reached(other)} for node in live}
         expected = {phi: next(top for top in above[phi] if above[top] == {top}) for phi in phis if phi in live}
-        assert minimal_phis(phis, Work()) == expected
+        assert labels(phis) == expected
         assert {phi: min(top) for phi, top in replacements(phis, Work()).items() if top} == expected

@@ -128,6 +128,12 @@ def test_a_known_module_failure_holds_for_another_seed():
     assert difftwin(*options, "--seed", "2", "--known", "k.toml").returncode == 0
 
 
+def test_a_written_list_excuses_every_case_of_the_run_that_wrote_it():
+    options = ["run", "--impl", "fault/loop-always-runs", "--only", "alias", "--examples", "30", "--seed", "1"]
+    assert difftwin(*options, "--no-memory", "--write-known", "k.toml").returncode == 1
+    assert difftwin(*options, "--no-memory", "--known", "k.toml").returncode == 0
+
+
 def test_a_program_may_ask_for_json_and_name_its_operations():
     Path("spy.py").write_text(
         "import json, sys\nfor line in sys.stdin:\n    r = json.loads(line)\n"

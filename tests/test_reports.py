@@ -1,9 +1,8 @@
-"""Renderings, storage and comparison."""
+"""Renderings and storage."""
 
 import copy
 import json
 import os
-import random
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -12,36 +11,13 @@ import jsonschema
 import pytest
 
 from difftwin import InputError
-from difftwin.bench.suites import run_suites
-from difftwin.implementations import Choice
 from difftwin.protocol.messages import schemas
 from difftwin.reports import load_report
 from difftwin.reports.compare import compare_reports
-from difftwin.reports.data import Measurement
-from difftwin.reports.output import set_replay_commands, write_report
-from difftwin.reports.significance import mann_whitney, signed_rank
-from difftwin.search.plan import Plan
-from difftwin.search.runner import run_choice
+from difftwin.reports.output import write_report
 from support import READ_THEN_UPDATE, ROOT, difftwin, need, program
 
 HOSTILE = "<script>alert(1)</script> [red]x[/red] **b** [l](x) ``` |\x1b[31m\x01\ufffe]]> $\\frac$ @someone"
-
-
-def run(impl="optimized", **plan):
-    return run_choice(Plan(0, **{"examples": 30} | plan), Choice(impl))
-
-
-@pytest.fixture(scope="module")
-def passing():
-    return run()
-
-
-@pytest.fixture(scope="module")
-def failing():
-    report = run("fault/loop-always-runs", tasks=("dataflow",), examples=8)
-    report.failures += run("fault/poison-first-lane", tasks=("mask",), examples=2000).failures
-    set_replay_commands(report, Path("out"))
-    return report
 
 
 def test_a_report_reads_back_whole(failing):
@@ -108,6 +84,10 @@ def test_a_failed_write_leaves_the_old_report(passing, failing, monkeypatch):
         ('{"format": "difftwin-report", "ver', "line 1, column .*damaged"),
         ('{"format": "difftwin-report", "version": 2}', "newer"),
         ('{"format": "difftwin-report", "version": 1, "rows": [7]}', r"damaged.*rows\[0\]"),
+        ('{"format": "difftwin-report", "version": 0}', "damaged.*version"),
+        ('{"format": "difftwin-report", "version": 1, "known": {"k": -5}}', r"damaged.*known\.k"),
+        ('{"format": "difftwin-report", "version": 1, "known": {"k": 1%s}}' % ("0" * 400), "out of range"),
+        ("<!DOCTYPE html>", "not a difftwin report"),
         ("[]", "not a difftwin report"),
     ],
 )
@@ -115,103 +95,6 @@ def test_a_damaged_or_newer_report(text, message):
     Path("r.json").write_text(text)
     with pytest.raises(InputError, match=f"r.json: .*{message}"):
         load_report("r.json")
-
-
-def regressions(old, new):
-    return {change.kind for change in compare_reports(old, new) if change.is_regression}
-
-
-def test_compare_sees_failures_and_coverage(passing, failing):
-    assert regressions(passing, passing) == set()
-    assert regressions(passing, failing) >= {"new failure", "coverage lost"}
-    assert "fixed failure" in {change.kind for change in compare_reports(failing, passing)}
-    narrower = copy.deepcopy(passing)
-    del narrower.rows[0].keys["uses"]
-    assert regressions(passing, narrower) == {"coverage lost"}
-
-
-def timed(report, command, tested=1, reference=1, machine=1, yardstick=1, rounds=12, seed=0, workloads=("w",)):
-    """The rounds of a `run` have cases of their own, some ten times as slow as others."""
-    report, noise = copy.deepcopy(report), random.Random(seed)
-    usual = [machine * (1 + k % 10 * (command == "run")) for k in range(rounds)]
-    report.command, report.measurements = command, []
-    for workload in workloads:
-        for side, factor in (("reference", reference), ("tested", tested if workload == "w" else 1)):
-            seconds = [factor * each * noise.uniform(0.98, 1.02) for each in usual]
-            speeds = [machine * yardstick] * rounds
-            report.measurements.append(Measurement(workload, "j", side, 1, "", seconds, speeds))
-    return report
-
-
-@pytest.mark.parametrize("command", ["bench", "run"])
-@pytest.mark.parametrize(
-    ("change", "blamed"),
-    [
-        ({"tested": 1.3}, ["tested"]),
-        ({"reference": 1.3}, ["reference"]),
-        ({"tested": 1.3, "reference": 1.3}, ["reference", "tested"]),
-        ({"tested": 1.3, "machine": 0.6}, ["tested"]),
-        ({"tested": 1.05}, []),
-        ({"tested": 2, "rounds": 3}, []),
-        ({"machine": 2}, []),
-        ({"yardstick": 0.8}, []),
-        ({"reference": 0.5}, []),
-        ({"tested": 0}, []),
-    ],
-    ids=str,
-)
-def test_time_must_rise_by_much_and_significantly(passing, command, change, blamed):
-    old, new = timed(passing, command, rounds=change.get("rounds", 12)), timed(passing, command, seed=1, **change)
-    found = [(each.kind, each.text.partition(":")[0]) for each in compare_reports(old, new) if each.is_regression]
-    assert found == [("time up", f"j, {side}") for side in blamed]
-
-
-@pytest.mark.parametrize(("factor", "alarm"), [(1.4, False), (1.7, True)])
-def test_one_workload_of_many_must_rise_by_more(passing, factor, alarm):
-    old, new = (timed(passing, "bench", tested, workloads="wabcdefg") for tested in (1, factor))
-    assert [change.text[:12] for change in compare_reports(old, new)] == ["w, j, tested"] * alarm
-
-
-def test_time_on_another_machine_or_other_inputs_is_no_regression(passing):
-    old, elsewhere, other = (timed(passing, "bench", tested) for tested in (1, 2, 2))
-    elsewhere.machine["cores"] += "0"
-    other.measurements[1].inputs = "1"
-    for new, note in ((elsewhere, "different machines"), (other, "inputs differ")):
-        assert regressions(old, new) == set() and note in compare_reports(old, new)[-1].text
-
-
-def test_the_signed_rank_test_against_tabled_values():
-    assert signed_rank(range(1, 11)) == pytest.approx(2 / 1024)
-    assert signed_rank([-1, 2, 3, 4, 5, 6, -7, 8, 9, 10]) == pytest.approx(0.0488, abs=1e-4)
-    assert signed_rank([0, 0]) == signed_rank([1, -1] * 30) == 1 and signed_rank(range(-20, 60)) < 1e-6
-
-
-def test_mann_whitney_against_tabled_values():
-    assert mann_whitney(range(5), range(5, 10)) == pytest.approx(2 / 252)
-    assert mann_whitney([1, 2, 4], [3, 5, 6]) == pytest.approx(0.2)
-    assert mann_whitney([1] * 50, [1] * 50) == 1 and mann_whitney(range(50), range(25, 75)) < 1e-6
-
-
-def test_the_baseline_holds_and_catches_a_worklist_without_its_set():
-    baseline = load_report(ROOT / "reports/baseline.json")
-    same, slow = (
-        run_suites(["gate"], [Choice(name)], [], 1, lambda *_: None) for name in ("optimized", "fault/no-deduplication")
-    )
-    assert compare_reports(baseline, same) == [], "run: difftwin bench --baseline reports/baseline.json"
-    assert regressions(baseline, slow) == {"work up"}
-    runs = (run(name, tasks=("dataflow",), examples=200) for name in ("optimized", "fault/no-deduplication"))
-    assert "work up" in regressions(*runs)
-
-
-def test_two_builds_on_a_users_file_and_a_history():
-    Path("m.hlo").write_text(READ_THEN_UPDATE)
-    difftwin("bench", "m.hlo", "--impl", "optimized", "--impl", "reference", "--rounds", "2", "--out", "all/1")
-    assert {each.side for each in load_report("all/1").measurements} == {"old", "new"} and load_report(
-        "all/1"
-    ).exit_status == 1
-    shutil.copytree("all/1", "all/2")
-    assert difftwin("compare", "all/1", "all/2").returncode == 0
-    assert difftwin("compare", "all").returncode == 0 and "<img" in Path("difftwin-out/history.html").read_text()
 
 
 def test_the_page_in_chromium(passing, failing):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from difftwin.ir.errors import InputError
@@ -26,16 +27,22 @@ class _Total:
             self.work.add(work)
 
 
-def on_cases(name: str, side: Side, cases: Sequence[Case]) -> list[Contender]:
+def on_cases(name: str, sides: Mapping[str, Side], cases: Sequence[Case]) -> list[Contender]:
     """One that answers all the cases, or none if the side does not support them."""
+    side, is_gated = sides[name], name != "reference"
     if isinstance(side, EngineSide):
-        return [local(name, lambda: _Total(TASKS[case.task].solve(side.engine, case).work for case in cases))]
+        engine = side.engine
+        contender = local(name, lambda: _Total(TASKS[case.task].solve(engine, case).work for case in cases))
+        return [replace(contender, is_gated=is_gated)]
 
     def run() -> Sample:
         replies = [side.ask(case, _PATIENCE) for case in cases]
         if failed := next((reply for reply in replies if reply.answer is None), None):
-            raise InputError(f"{side.title} cannot be timed: {failed.status}: {failed.detail}")
-        return Sample(sum(reply.seconds for reply in replies), _Total(each.work for each in replies if each.work).work)
+            words = "".join(f"\n  {line[:300]}" for line in failed.stderr.strip().splitlines()[-8:])
+            raise InputError(f"{side.title} cannot be timed: {failed.status}: {failed.detail}{words}")
+        by_own_clock = all(each.times_itself for each in sides.values())  # Two programs need the same kind of clock.
+        seconds = sum(reply.seconds if by_own_clock else reply.round_trip for reply in replies)
+        return Sample(seconds, _Total(reply.work for reply in replies if reply.work).work)
 
     task, operations = TASKS[cases[0].task], side.operations
     if task.name not in side.tasks or (
@@ -45,7 +52,7 @@ def on_cases(name: str, side: Side, cases: Sequence[Case]) -> list[Contender]:
     return (
         []
         if any(side.ask(case, _PATIENCE).status == "unsupported" for case in cases)
-        else [Contender(name, run, False)]
+        else [Contender(name, run, False, is_gated=is_gated)]
     )
 
 

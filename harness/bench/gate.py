@@ -40,9 +40,11 @@ def gate(
         batches = {f"masks {length}": workloads.typical_masks(length, 50) for length in (16, 256)}
     for workload in modules:
         for job, case in _jobs(workload, with_interference=workload.size < 250 and workload.name != "rotating 30"):
-            contenders = [each for name, side in sides.items() for each in on_cases(name, side, [case])]
+            contenders = [each for name in sides for each in on_cases(name, sides, [case])]
             bench.enter(workload.name, job, workload.size, contenders, workload.inputs, memory=job == "ssa")
     for title, cases in batches.items():
-        contenders = [each for name, side in sides.items() for each in on_cases(name, side, cases)]
+        contenders = [each for name in sides for each in on_cases(name, sides, cases)]
         bench.enter(title, "classify", sum(len(case.mask) for case in cases), contenders, digest(repr(cases)))
     bench.race()
+    if not all(side.times_itself for side in sides.values()):
+        bench.report.notes.append("A program gave no `seconds`, so every program is timed by its round trip.")

@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from difftwin.ir.errors import InputError, excerpt
-from difftwin.reports.data import Failure, Report
-from difftwin.reports.slowdowns import time_changes, work_changes
+from difftwin.reports.data import Report
 
 from ..implementations import Choice, engine_side
 from ..peers.build import is_built
@@ -19,6 +18,7 @@ from ..sides import Side
 from . import masks, modules, workloads
 from .gate import gate
 from .itself import itself
+from .race import judge_race
 from .savings import savings
 from .timing import Bench
 
@@ -30,15 +30,6 @@ def chosen_suites(text: str) -> list[str]:
     for name in set(names) - set(SUITES):
         raise InputError(f"unknown suite {excerpt(name)}: the suites are {', '.join(SUITES)}, or all")
     return names
-
-
-def _judge_second_build(report: Report) -> None:
-    old, new = ({(m.workload, m.job): m for m in report.measurements if m.side == side} for side in ("old", "new"))
-    pairs = [(old[key], new[key]) for key in old if key in new]
-    changes = [*work_changes(pairs), *time_changes(pairs)]
-    report.notes += [f"{change.kind}: {change.text}" for change in changes] or ["The two builds are equally fast."]
-    if slower := [f"{change.kind}: {change.text}" for change in changes if change.is_regression]:
-        report.failures.append(Failure("slower", "bench", "slower", detail="; ".join(slower[:10])))
 
 
 def run_suites(
@@ -94,6 +85,6 @@ def run_suites(
             report.interrupted = True
     report.measurements = [measurement for measurement in report.measurements if measurement.seconds]
     if len(tested) == 2:
-        _judge_second_build(report)
+        judge_race(report, [choice.command or choice.impl for choice in choices], rounds)
     report.seconds = time.monotonic() - start
     return report

@@ -37,6 +37,8 @@ class Contender:
     """Whether it runs in this process, so that its memory can be traced."""
     most_repeats: int = 50
     """A quick one is run several times in a round, which also warms the processor's caches."""
+    is_gated: bool = False
+    """Whether its time can raise an alarm. Then it gets every round, however slow it is."""
 
 
 def local(side: str, job: Callable[[], object], share: int = 1) -> Contender:
@@ -115,11 +117,12 @@ class Bench:
                 measurement.work, measurement.visits = first.work.total, first.work.visits
             if memory and contender.is_local and took < _SLOW:
                 measurement.bytes = _peak_bytes(contender)
-            if took > 5 * _SLOW:
+            if took > 5 * _SLOW and not contender.is_gated:
                 measurement.seconds, measurement.yardstick = [first.seconds], [yardstick()]
             else:
                 repeats = min(int(_SHORTEST_ROUND / took) + 1, contender.most_repeats)
-                self._waiting.append((measurement, contender, repeats, 3 if took > _SLOW else self.rounds))
+                rounds = 3 if took > _SLOW and not contender.is_gated else self.rounds
+                self._waiting.append((measurement, contender, repeats, rounds))
             self.report.measurements.append(measurement)
             entered[contender.side] = measurement
             self.progress(1, 0)

@@ -9,17 +9,22 @@ import typer
 from .common import DEFAULT_OUT, Out, finish
 
 
-def _history(folder: Path, out: Path) -> None:
-    from difftwin.reports.history import history_plots, history_table, load_history
+def _history(folder: Path, out: Path, markdown: bool) -> None:
+    from difftwin.reports.history import history_notes, history_plots, history_table, load_history
+    from difftwin.reports.markdown import escaped, table_markdown
     from difftwin.reports.page import render_history
     from difftwin.reports.storage import write_folder
     from difftwin.reports.terminal import Terminal
 
     reports, messages = load_history(folder)
-    table, terminal = history_table(reports), Terminal()
-    messages += write_folder(out, {"history.html": render_history(table, history_plots(reports))}, False)
-    terminal.table(table)
-    terminal.line("\n".join(["", *messages, f"The plots are in {out / 'history.html'}"]))
+    table, notes = history_table(reports), history_notes(reports)
+    messages += write_folder(out, {"history.html": render_history(table, history_plots(reports), notes)}, False)
+    notes += [*messages, f"The plots are in {out / 'history.html'}"]
+    if markdown:
+        print("\n\n".join([table_markdown(table), *map(escaped, notes)]))
+    else:
+        Terminal().table(table)
+        Terminal().line("\n".join(["", *notes]))
 
 
 def compare(
@@ -41,7 +46,7 @@ def compare(
     if new is None:
         if not old.is_dir():
             raise InputError("is not a folder of reports; to compare two reports, give both", str(old))
-        _history(old, out)
+        _history(old, out, markdown)
         return
     before, after = load_report(old), load_report(new)
     if before.command != after.command:

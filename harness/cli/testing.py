@@ -67,7 +67,7 @@ def run(
     Exit status: 0 if all agreed; 1 if something failed; otherwise 2 for bad usage, unreadable input, or a run that
     compared nothing.
     """
-    from difftwin.reports.storage import check_writable, write_atomically
+    from difftwin.reports.storage import check_writable
 
     from ..search import runner
     from ..search.known import load_known, with_failures_added
@@ -103,8 +103,8 @@ def run(
     with progress_bar("cases", total) as progress:
         report = runner.run(plan, choice, count, progress)
     if write_known:
-        write_atomically(write_known, with_failures_added(write_known, report.failures))
-        report.notes.append(f"The failures are now listed in {write_known}.")
+        with progress_bar("cases again, with the list", None) as progress:
+            report.notes.append(runner.list_failures(write_known, report, plan, choice, count, progress))
     finish(report, out, clear=not paths)
 
 

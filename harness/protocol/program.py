@@ -119,9 +119,10 @@ class ProgramSide(Side):
             return Reply("crash" if response.crashed else "refusal", detail=response.error, stderr=self.process.stderr)
         if answer is None:
             return Reply("unsupported", detail=str(response.unsupported))
+        self.times_itself &= bool(response.seconds)
         seconds = waited if response.seconds is None else response.seconds
         work = Work(*msgspec.structs.astuple(response.work)) if response.work else None
-        return Reply("answer", answer, "", seconds, response.parse_seconds or 0.0, work, self.process.stderr)
+        return Reply("answer", answer, "", seconds, response.parse_seconds or 0.0, work, self.process.stderr, waited)
 
     def close(self) -> None:
         self.process.close()

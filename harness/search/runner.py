@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -10,11 +11,13 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from difftwin.ir.errors import InputError
 from difftwin.reports.data import Failure, Report
 from difftwin.reports.merge import merge_workers
+from difftwin.reports.storage import write_atomically
 
 from ..implementations import Choice
 from ..protocol.program import NoGreeting
@@ -22,8 +25,11 @@ from ..provenance import new_report
 from ..sides import Side
 from ..tasks import TASKS
 from .campaign import Campaign, Progress
+from .known import load_known, with_failures_added
 from .memory import Memory
 from .plan import Plan
+
+_MOST_PASSES = 5
 
 
 @contextlib.contextmanager
@@ -147,3 +153,22 @@ def run(plan: Plan, choice: Choice, workers: int = 1, progress: Progress | None 
     if memory := _memory(plan, choice):
         memory.remember(report.failures)
     return report
+
+
+def list_failures(path: Path, report: Report, plan: Plan, choice: Choice, workers: int, progress: Progress) -> str:
+    """Adds a run's failures to a known-failures list, and returns a note on it.
+
+    A run shrinks only some of the cases that look alike, and one of the others can be of a new kind. So the run is
+    repeated with the list until that stops growing.
+    """
+    for passes in itertools.count(1):
+        before, text = with_failures_added(path, []), with_failures_added(path, report.failures)
+        write_atomically(path, text)
+        if text == before or report.interrupted or plan.seconds:
+            break
+        if passes == _MOST_PASSES:
+            return f"The failures so far are listed in {path}, but each pass found more kinds."
+        listed = load_known(path)
+        others = [entry for entry in plan.known if all(entry.name != other.name for other in listed)]
+        report = run(replace(plan, known=others + listed, memory=None), choice, workers, progress)
+    return f"The failures are now listed in {path}."

@@ -15,6 +15,8 @@ from ..yardstick import yardstick
 from .examine import Verdict
 
 _CASES_IN_A_ROUND = {"instructions": 10, "lanes": 100}
+_SHORT_ROUNDS = 20
+"""The first rounds have ten cases whatever the unit, so that a short run has enough of them for `compare`."""
 _MOST_REASONS = 30
 
 
@@ -78,7 +80,8 @@ class Tally:
                 measurement.visits = (measurement.visits or 0) + reply.work.visits
         if len(self._measurements[0].seconds) < MOST_ROUNDS:
             self._round.append((replies[0].seconds / size, replies[1].seconds / size))
-        if len(self._round) == _CASES_IN_A_ROUND[self._task.unit]:
+        is_early = len(self._measurements[0].seconds) < _SHORT_ROUNDS
+        if len(self._round) == (10 if is_early else _CASES_IN_A_ROUND[self._task.unit]):
             speed = yardstick()
             for measurement, times in zip(self._measurements, zip(*self._round, strict=True), strict=True):
                 measurement.seconds.append(statistics.geometric_mean(max(seconds, 1e-12) for seconds in times))

@@ -15,6 +15,10 @@ for line in sys.stdin:
     mask, n = request["mask"], request["n"]
     answer = {"changes_length": len(mask) != n, "increases_length": len(mask) > n}
     reply = {"id": request["id"], "answer": answer}
+    if way == "claims":
+        reply["seconds"] = float(sys.argv[2])
+    if way == "refuses":
+        reply = {"id": request["id"], "unsupported": "everything"}
     if way == "two-bugs" and len(mask) > max(n, 63):
         answer["increases_length"] = False
     if way == "alike" and len(mask) >= 64:
