@@ -37,6 +37,16 @@ def outcome(parse, text):
     return str(module), [repr([getattr(each, field) or None for field in fields]) for each in module.instructions()]
 
 
+def with_operand_shapes(text):
+    shapes = {each.name: each.shape.text for each in parse_module(text).instructions()}
+
+    def typed(found):
+        names = re.findall(r"[\w.-]+(?=,|$)", found[2])
+        return found[1] + ", ".join(f"{shapes[name]} %{name}" for name in names) + ")"
+
+    return re.sub(r"(?m)^( .* = .*? (?!parameter|constant)[a-z-]+\()([^()]*)\)", typed, text)
+
+
 def test_the_shortcuts_of_the_reader_change_no_module_and_no_message():
     plain = patched_copy(
         "difftwin.ir",
@@ -47,7 +57,8 @@ def test_the_shortcuts_of_the_reader_change_no_module_and_no_message():
         ],
     )
     dumps = [text for text in map(read_text, sorted(SAMPLES.glob("*.hlo.gz"))) if len(text) < 8000]
-    tiled = [text.replace("{0}", "{0:T(128)S(1)}") for text in dumps]
+    tiled = [text.replace("]{0}", "]{0:T(128)S(1)}") for text in dumps]
     mixer, texts = random.Random(0), dumps + tiled + TARGETS["hlo"][1]()
+    texts += map(with_operand_shapes, texts[::2])
     for text in [*texts, *(mutated(mixer.choice(texts), mixer) for _ in range(1500))]:
         assert outcome(parse_module, text) == outcome(plain.parse_module, text), text

@@ -81,8 +81,8 @@ def test_the_order_of_the_worklist(module, ssa, seed):
     )
     merges = Graph(module, False).merges
     mixed = dict(mixer.sample(list(merges), len(merges.nodes)))
-    for solver in (minimal_phis, reaching_values):
-        assert solver(mixed, Work()) == solver(merges, Work())
+    assert labels(mixed) == labels(dict(merges))
+    assert reaching_values(mixed, Work()) == reaching_values(dict(merges), Work())
 
 
 @few

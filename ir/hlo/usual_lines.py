@@ -24,10 +24,12 @@ _LINE = re.compile(
     rf"\s*+(ROOT |)%?+({NAME}) = ((?:\((?>[^)\n]*+\)(?! ))*+[^)\n]*+\)|[^ ]++) [^(]++)"
     r"\((?:(?<!parameter\()(?<!constant\()%(?=\w)|)([^)]*+)\)(?:, index=([0-9]{1,9}+)|)(.*+)\n(?=[ \t]*+[%\w}])|"
 )
+_TYPED_OPERAND = re.compile(rf"([^%\n]*) %({NAME})(, (?:/\*index=\d++\*/)?|\))")
+_AFTER_OPERANDS = re.compile(r"(?:, index=([0-9]{1,9}+)|)(.*)")
 _OPCODE = re.compile(r"[a-z][a-z0-9-]*+")
 _LITERAL = re.compile(r"[\w.+-]++|\{[\w.+,-]*+(?> [\w.+,-]++)*+\}")
 _ONE_CALLEE = re.compile(rf"((?:, [a-z_]++=(?:\w++|\{{[\d,]*+\}}))*?), (calls|to_apply)=%?+({NAME})(,.*|)")
-_ATTRIBUTE = re.compile(rf', ([a-z][a-z_-]*+)=([\w.%-]++|\{{(?>[^(){{}}\[\]"/]++|{STRING})*+\}})', re.ASCII)
+_ATTRIBUTE = re.compile(rf', ([a-z][a-z_-]*+)=([\w.%-]++|\{{(?>[^(){{}}\[\]"/]++|{STRING})*+\}})|.+', re.ASCII)
 _ROLES = {role: (role,) for role in ("calls", "to_apply")}
 
 
@@ -36,9 +38,9 @@ class _Unusual(Exception):
 
 
 def _written(tail: str) -> dict[str, str]:
-    pieces = _ATTRIBUTE.split(tail)
+    pieces = _ATTRIBUTE.split(tail)  # Whatever is not a simple attribute gives None.
     written = dict(zip(pieces[1::3], pieces[2::3], strict=True))
-    if any(pieces[::3]) or 3 * len(written) + 1 != len(pieces):
+    if None in written or 3 * len(written) + 1 != len(pieces):
         scanner = Scanner(tail)
         written = scanner.attributes()
         if scanner.at != len(tail):
@@ -58,11 +60,16 @@ class UsualLines:
         """Only those that name no computation and no instruction."""
         self._refused_until = 0
 
+    def _shape(self, text: str) -> Shape:
+        if "//" in text:
+            raise _Unusual
+        return self._shapes.setdefault(text, parse_shape(text))
+
     def _new_kind(self, kind: str) -> tuple[Shape, str]:
         shape_text, _, opcode = kind.rpartition(" ")
-        if not _OPCODE.fullmatch(opcode) or "//" in shape_text:
+        if not _OPCODE.fullmatch(opcode):
             raise _Unusual
-        shape = self._shapes.get(shape_text) or self._shapes.setdefault(shape_text, parse_shape(shape_text))
+        shape = self._shapes.get(shape_text) or self._shape(shape_text)
         # An interned opcode is stored once, and is compared and hashed by its address.
         return self._kinds.setdefault(kind, (shape, sys.intern(opcode)))
 
@@ -84,6 +91,21 @@ class UsualLines:
             self._loose.callees[instruction] = callees
         return written
 
+    def _without_types(self, line: re.Match[str], named: dict[str, Instruction]) -> tuple[str, str, str]:
+        """Older versions of XLA print each operand's shape. Returns the line's last three pieces without those."""
+        names, at = [], line.start(4)
+        while (operand := _TYPED_OPERAND.match(self._text, at)) and self._text[at - 1] != "%":
+            written, name, separator = operand.groups()
+            if (self._shapes.get(written) or self._shape(written)) is not named[name].shape:
+                break
+            names.append(name)
+            at = operand.end()
+            if separator == ")":
+                rest = _AFTER_OPERANDS.match(self._text, at)
+                assert rest
+                return ", ".join(names), rest[1], rest[2]
+        raise _Unusual
+
     def read(self, at: int, named: dict[str, Instruction], roots: list[Instruction]) -> int:
         """Adds the instructions from `at` on, and returns where it stopped."""
         if at < self._refused_until:  # A module on one line would be scanned to its end for each instruction.
@@ -96,6 +118,8 @@ class UsualLines:
                     break
                 shape, opcode = kinds.get(kind) or self._new_kind(kind)
                 instruction = Instruction(name, opcode, shape, (), NO_ATTRIBUTES, line.start(2))
+                if "[" in inside and opcode not in ("parameter", "constant"):
+                    inside, index, tail = self._without_types(line, named)
                 if opcode == "get-tuple-element":
                     if not index:
                         break
