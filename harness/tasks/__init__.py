@@ -1,4 +1,7 @@
-"""The tasks, by name. A new one is a file in this folder and an entry here."""
+"""The tasks, by name. A new one is a file in this folder and an entry here.
+
+A task imports its generator, its shrinker and its judge where it uses them, so that `serve` starts without them.
+"""
 
 from __future__ import annotations
 

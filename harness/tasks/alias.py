@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 from difftwin.ir.hlo.module import Module
 from difftwin.ir.hlo.results import Buffers
-from difftwin.strategies.choices import Choices
-from difftwin.strategies.hlo.generate import generate_module
 
 from .base import Answer, Engine, Operations, Solved
 from .modules import ModuleCase, ModuleTask, module_of
+
+if TYPE_CHECKING:
+    from difftwin.strategies.choices import Choices
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class AliasTask(ModuleTask[AliasCase]):
     answer_type = AliasAnswer
 
     def generate(self, choices: Choices, operations: Operations) -> AliasCase:
+        from difftwin.strategies.hlo.generate import generate_module
+
         always = ["in_place", "fusions"] if choices.chance(30) else []
         return AliasCase(generate_module(choices, always=always, operations=operations))
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from difftwin.ir.hlo.module import Module
 from difftwin.ir.hlo.results import Buffers, Dataflow, Interference, OrderingName
 from difftwin.ir.work import Work
-from difftwin.strategies.choices import Choices
+
+if TYPE_CHECKING:
+    from difftwin.strategies.choices import Choices
 
 Answer = dict[str, Any]
 Operations = Collection[str] | None

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 from difftwin.ir.hlo.module import Module
 from difftwin.ir.hlo.results import Dataflow, Value
 from difftwin.ir.json_lines import flag
-from difftwin.strategies.choices import Choices
-from difftwin.strategies.hlo.generate import generate_module
 
 from .base import Answer, Engine, Operations, Solved
 from .modules import ModuleCase, ModuleTask, module_of
+
+if TYPE_CHECKING:
+    from difftwin.strategies.choices import Choices
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class DataflowTask(ModuleTask[DataflowCase]):
     default_examples = 1000
 
     def generate(self, choices: Choices, operations: Operations) -> DataflowCase:
+        from difftwin.strategies.hlo.generate import generate_module
+
         ssa, bitcast_defines_value = choices.chance(60), choices.chance(25)
         return DataflowCase(generate_module(choices, operations=operations), ssa, bitcast_defines_value)
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict
 
 from difftwin.ir.hlo.module import Module
 from difftwin.ir.hlo.results import Interference, OrderingName, Pair
 from difftwin.ir.json_lines import flag, wrong_field
-from difftwin.strategies.choices import Choices
-from difftwin.strategies.hlo.generate import generate_module
 
 from .base import Answer, Engine, Operations, Solved
 from .modules import ModuleCase, ModuleTask, module_of
+
+if TYPE_CHECKING:
+    from difftwin.strategies.choices import Choices
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class InterferenceTask(ModuleTask[InterferenceCase]):
     answer_type = InterferenceAnswer
 
     def generate(self, choices: Choices, operations: Operations) -> InterferenceCase:
+        from difftwin.strategies.hlo.generate import generate_module
+
         sequential, all_pairs = choices.chance(50), choices.chance(60)
         always = ["schedule"] if sequential else []
         size = choices.pick([12, 20, 30, 30, 40, 70])

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from difftwin.ir.masks.shuffle import PREDICATES, QUESTIONS, MaskCase, holds
 from difftwin.ir.masks.spelling import mask_case_from_json, mask_case_to_json
-from difftwin.strategies.choices import Choices
-from difftwin.strategies.masks.generate import all_masks, generate_mask
-from difftwin.strategies.masks.traits import mask_traits
 
 from .base import Answer, Difference, Engine, Operations, Solved, Task
+
+if TYPE_CHECKING:
+    from difftwin.strategies.choices import Choices
 
 
 class MaskClasses(TypedDict, total=False):
@@ -70,9 +70,13 @@ class MaskTask(Task[MaskCase]):
     )
 
     def generate(self, choices: Choices, operations: Operations) -> MaskCase:
+        from difftwin.strategies.masks.generate import generate_mask
+
         return generate_mask(choices)
 
     def exhaustive(self, size: int) -> Iterator[MaskCase]:
+        from difftwin.strategies.masks.generate import all_masks
+
         return all_masks(size)
 
     def to_request(self, case: MaskCase) -> dict[str, Any]:
@@ -117,6 +121,8 @@ class MaskTask(Task[MaskCase]):
         return len(case.mask)
 
     def traits(self, case: MaskCase) -> set[str]:
+        from difftwin.strategies.masks.traits import mask_traits
+
         return mask_traits(case)
 
     def outcomes_reached(self, answer: Answer) -> set[str]:

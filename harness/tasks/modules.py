@@ -12,8 +12,6 @@ from difftwin.ir.errors import InputError
 from difftwin.ir.hlo.module import Module
 from difftwin.ir.hlo.reader import parse_module
 from difftwin.ir.json_lines import wrong_field
-from difftwin.strategies.hlo.exhaustive import all_modules
-from difftwin.strategies.hlo.traits import module_traits, operation_of
 
 from .base import Answer, Difference, Task
 
@@ -84,6 +82,8 @@ class ModuleTask(Task[M]):
         """Every question of this task that is worth asking about a given module."""
 
     def exhaustive(self, size: int) -> Iterator[M]:
+        from difftwin.strategies.hlo.exhaustive import all_modules
+
         return (case for module in all_modules(size) for case in self.cases_of(module))
 
     def to_request(self, case: M) -> dict[str, Any]:
@@ -107,9 +107,13 @@ class ModuleTask(Task[M]):
         return case.module.instruction_count
 
     def traits(self, case: M) -> set[str]:
+        from difftwin.strategies.hlo.traits import module_traits
+
         return module_traits(case.module)
 
     def unknown_operations(self, case: M, operations: Collection[str]) -> set[str]:
+        from difftwin.strategies.hlo.traits import operation_of
+
         return set(map(operation_of, case.module.instructions())) - {"parameter", "constant", *operations}
 
     def shrink(self, case: M, still_fails: Callable[[M], bool], seconds: float, leap: bool) -> M:
