@@ -28,9 +28,7 @@ _TYPED_OPERAND = re.compile(rf"([^%\n]*) %({NAME})(, (?:/\*index=\d++\*/)?|\))")
 _AFTER_OPERANDS = re.compile(r"(?:, index=([0-9]{1,9}+)|)(.*)")
 _OPCODE = re.compile(r"[a-z][a-z0-9-]*+")
 _LITERAL = re.compile(r"[\w.+-]++|\{[\w.+,-]*+(?> [\w.+,-]++)*+\}")
-_ONE_CALLEE = re.compile(rf"((?:, [a-z_]++=(?:\w++|\{{[\d,]*+\}}))*?), (calls|to_apply)=%?+({NAME})(,.*|)")
 _ATTRIBUTE = re.compile(rf', ([a-z][a-z_-]*+)=([\w.%-]++|\{{(?>[^(){{}}\[\]"/]++|{STRING})*+\}})|.+', re.ASCII)
-_ROLES = {role: (role,) for role in ("calls", "to_apply")}
 
 
 class _Unusual(Exception):
@@ -74,14 +72,6 @@ class UsualLines:
         return self._kinds.setdefault(kind, (shape, sys.intern(opcode)))
 
     def _new_tail(self, tail: str, instruction: Instruction, named: dict[str, Instruction]) -> Mapping[str, str]:
-        # Each fusion has a callee of its own, but the rest of its attributes are those of many others.
-        if call := _ONE_CALLEE.fullmatch(tail):
-            before, role, callee, after = call.groups()
-            rest = before + after
-            kept = self._tails.get(rest) or _written(rest)
-            if STRUCTURAL.isdisjoint(kept):
-                instruction.roles, self._loose.callees[instruction] = _ROLES[role], (callee,)
-                return self._tails.setdefault(rest, kept)
         written = _written(tail)
         if STRUCTURAL.isdisjoint(written):
             return self._tails.setdefault(tail, written)
