@@ -65,8 +65,10 @@ def test_a_slow_contender_gets_every_round_if_it_can_raise_an_alarm(monkeypatch,
 def test_a_cold_round_finds_no_shape_from_the_one_before():
     text, found = workloads.loops("wide", 3).text, []
     contender = from_cold("", lambda: (found.append(shared_shape.cache_info().currsize), workloads.parse_module(text)))
-    contender.run(), contender.run()
-    assert found == [0, 0] and shared_shape.cache_info().currsize > 0
+    bench = Bench(new_report("bench", "", []), 2, lambda *_: None)
+    bench.enter("workload", "job", 1, [contender], memory=True)
+    bench.race()
+    assert found == [0] * 4 and shared_shape.cache_info().currsize > 0
 
 
 def test_a_ratio_is_taken_within_each_round():

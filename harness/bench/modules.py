@@ -21,7 +21,7 @@ from difftwin.reports.text import byte_count
 from ..protocol.program import ProgramSide
 from . import workloads
 from .contenders import on_peer
-from .timing import Bench, from_cold, local, time_ratio
+from .timing import Bench, Contender, from_cold, local, time_ratio
 from .workloads import LOOP_SIZES, Workload
 
 _HUGE = """
@@ -132,22 +132,28 @@ def worklist(bench: Bench) -> None:
     )
 
 
+def _scaled(job: str, each: Workload) -> Contender:
+    """A module is analysed just after it is read, as in use. Run again and again, only a small one stays in cache."""
+    if job == "parse":
+        return from_cold("optimized", partial(parse_module, each.text))
+    analyses: dict[str, Callable[[Module], object]] = {
+        "ssa": partial(_ssa, optimized),
+        "alias": optimized.alias,
+        "any conflict": partial(any_conflict, optimized),
+    }
+    return from_cold("optimized", lambda: analyses[job](each.module), each.read_again)
+
+
 def scaling(bench: Bench) -> None:
     bench.group = "Ten times the input"
     times, spaces = {}, {}
     for family, largest in LOOP_SIZES.items():
         pair = [workloads.loops(family, size) for size in (largest // 10, largest)]
         for job in ("parse", "ssa", "alias", "any conflict"):
-            found = []
-            for each in pair:
-                runs: dict[str, Callable[[], object]] = {
-                    "parse": partial(parse_module, each.text),
-                    "ssa": partial(_ssa, optimized, each.module),
-                    "alias": partial(optimized.alias, each.module),
-                    "any conflict": partial(any_conflict, optimized, each.module),
-                }
-                sides = bench.enter(each.name, job, each.size, [from_cold("optimized", runs[job])], each.inputs, True)
-                found.append(sides["optimized"])
+            found = [
+                bench.enter(each.name, job, each.size, [_scaled(job, each)], each.inputs, True)["optimized"]
+                for each in pair
+            ]
             bench.race()
             times[f"{family}, {job}"] = time_ratio(found[1], found[0])
             spaces[f"{family}, {job}"] = (found[1].bytes or 0) / (found[0].bytes or 1)

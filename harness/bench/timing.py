@@ -37,6 +37,8 @@ class Contender:
     """Whether it runs in this process, so that its memory can be traced."""
     most_repeats: int = 50
     """A quick one is run several times in a round, which also warms the processor's caches."""
+    prepare: Callable[[], object] = lambda: None
+    """Runs before each round, and is neither timed nor weighed."""
     is_gated: bool = False
     """Whether its time can raise an alarm. Then it gets every round, however slow it is."""
 
@@ -54,22 +56,21 @@ def local(side: str, job: Callable[[], object], share: int = 1) -> Contender:
     return Contender(side, run)
 
 
-def from_cold(side: str, job: Callable[[], object], forget: Callable[[], None] = forget_shapes) -> Contender:
+def from_cold(side: str, job: Callable[[], object], reset: Callable[[], object] = forget_shapes) -> Contender:
     """Times a function as its first call would run: with no shape interned yet, and with the cycle collector on."""
 
     def run() -> Sample:
-        forget()
-        gc.collect()
         start = time.perf_counter()
         result = job()
         gc.collect(0)  # The job may have put this off.
         seconds = time.perf_counter() - start
         return Sample(seconds, getattr(result, "work", None))
 
-    return Contender(side, run, most_repeats=1)
+    return Contender(side, run, most_repeats=1, prepare=lambda: (reset(), gc.collect()))
 
 
 def _peak_bytes(contender: Contender) -> int:
+    contender.prepare()
     tracemalloc.start()
     try:
         contender.run()
@@ -109,6 +110,7 @@ class Bench:
         entered = {}
         for contender in contenders:
             with _heap_set_aside():
+                contender.prepare()
                 start = time.perf_counter()
                 first = contender.run()
                 took = time.perf_counter() - start
@@ -116,7 +118,8 @@ class Bench:
             if first.work and first.work.total:
                 measurement.work, measurement.visits = first.work.total, first.work.visits
             if memory and contender.is_local and took < _SLOW:
-                measurement.bytes = _peak_bytes(contender)
+                with _heap_set_aside():
+                    measurement.bytes = _peak_bytes(contender)
             if took > 5 * _SLOW and not contender.is_gated:
                 measurement.seconds, measurement.yardstick = [first.seconds], [yardstick()]
             else:
@@ -139,6 +142,7 @@ class Bench:
         for number in range(self.rounds):
             for measurement, contender, repeats, rounds in self._waiting[:: -1 if number % 2 else 1]:
                 if number < rounds:
+                    contender.prepare()
                     before = yardstick()
                     measurement.seconds.append(statistics.median(contender.run().seconds for _ in range(repeats)))
                     measurement.yardstick.append(min(before, yardstick()))

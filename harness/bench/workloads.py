@@ -49,6 +49,9 @@ class Workload:
     def module(self) -> Module:
         return parse_module(self.text)
 
+    def read_again(self) -> None:
+        self.module = parse_module(self.text)
+
     @property
     def size(self) -> int:
         return self.module.instruction_count
