@@ -52,6 +52,8 @@ def plots_svg(plots: Sequence[Plot], columns: int = 1) -> bytes:
             axes.set_yscale("log")
             if not plot.x_ticks:
                 axes.set_xscale("log")
+                bottom, top = axes.get_ylim()
+                axes.set_ylim(bottom, top * (top / bottom) ** 0.15)  # Room for the legend.
             for axis, (low, high) in ((axes.xaxis, axes.get_xlim()), (axes.yaxis, axes.get_ylim())):
                 axis.set_major_formatter(EngFormatter(sep=""))
                 axis.set_minor_formatter(EngFormatter(sep="") if 0 < high < 8 * low else NullFormatter())

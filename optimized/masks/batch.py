@@ -19,7 +19,7 @@ Flags = NDArray[np.bool_]
 
 NO_MATCH = -1
 _LANES_AT_ONCE = 1 << 20
-"""Keeps the temporary arrays in the processor's cache."""
+"""Keeps the temporary arrays small, however large the batch."""
 _SHORT = 32
 """numpy pays for each run of neighbouring elements, so masks up to this long are stored lane by lane."""
 
