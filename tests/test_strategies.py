@@ -120,8 +120,26 @@ def test_the_longest_masks_fit_the_packed_fields_and_wide_integers():
         expected = reference.classify(reference.Shuffle(n, list(mask)))
         assert optimized.classify(optimized.Shuffle(n, list(mask))) == expected
         assert batch_answers(optimized.classify_batch(n, [list(mask)]))[0].items() <= expected.items()
-    with pytest.raises(InputError, match="row 1 has a mask value out of range"):
-        optimized.classify_batch([4, 2], [[7], [4]])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([4, 2], [[7], [4]]), "row 1 has a mask value out of range: it must be -1 to 3"),
+        (([9, 3], [[7], [8]]), "row 1 has a mask value out of range: it must be -1 to 5"),
+        ((0, [[-1]]), "must be from 1 to the limit"),
+        ((2**16 + 1, [[0]]), "must be from 1 to the limit"),
+        ((2, [[0, -1]], True), "all 0 or all poison"),
+        ((2, [0, 1]), "two-dimensional"),
+    ],
+)
+def test_the_numpy_classifier_refuses_a_bad_batch(arguments, message):
+    with pytest.raises(InputError, match=message):
+        optimized.classify_batch(*arguments)
+
+
+def test_the_operands_of_a_batch_are_defined_by_default():
+    assert optimized.classify_batch(1, [[0, 1]])["concat"].tolist() == [True]
 
 
 @pytest.mark.parametrize(
