@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -50,13 +49,14 @@ def check(
     known: str | Path | None = None,
 ) -> Report:
     """Does what `difftwin run` does, in this process. `report.failures` is empty if all agreed."""
+    from .provenance import some_seed
     from .search.known import load_known
     from .search.plan import Plan
     from .search.runner import run_side
 
     side = PythonSide(implementation)
     plan = Plan(
-        random.SystemRandom().randrange(2**31) if seed is None else seed,
+        some_seed(seed),
         tuple(name for name in TASKS if name in side.tasks),
         tuple(map(Path, paths)),
         examples,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from .data import Failure, Report
+from .data import Failure, Measurement, Report, setup_of
 from .slowdowns import Change, Pair, of_two_benchmarks, of_two_runs, time_changes, work_changes
 from .text import counted
 from .view import failure_title
@@ -81,12 +81,11 @@ def _coverage(old: Report, new: Report) -> Iterator[Change]:
                 yield Change("coverage lost", f"{task}: no longer {verb}: {', '.join(lost)}", True)
 
 
-def _lost(what: str, pairs: list[Pair]) -> list[Change]:
-    names = [f"{old.workload}, {old.job}, {old.side}" for old, _ in pairs]
-    return [
-        Change("coverage lost", f"{counted(len(names), 'measurement')} {what}, such as {name}", True)
-        for name in names[:1]
-    ]
+def _lost(what: str, lost: list[Measurement]) -> list[Change]:
+    if not lost:
+        return []
+    example = f"{lost[0].workload}, {lost[0].job}, {lost[0].side}"
+    return [Change("coverage lost", f"{counted(len(lost), 'measurement')} {what}, such as {example}", True)]
 
 
 def _is_ours(side: str, report: Report) -> bool:
@@ -102,10 +101,10 @@ def _comparable(old: Report, new: Report) -> tuple[list[Pair], list[Change]]:
     if len(pairs) < len(both):
         differing = counted(len(both) - len(pairs), "measurement")
         remarks.append(Change("note", f"The inputs differ for {differing}, which were not compared."))
-    remarks += _lost("without counted work", [(a, b) for a, b in both if a.work and not b.work])
+    remarks += _lost("without counted work", [a for a, b in both if a.work and not b.work])
     if new.command == "bench":
-        remarks += _lost("gone", [(each, each) for key, each in before.items() if key not in after])
-        stale = [(a, b) for a, b in both if a.inputs != b.inputs and not a.seconds]
+        remarks += _lost("gone", [each for key, each in before.items() if key not in after])
+        stale = [a for a, b in both if a.inputs != b.inputs and not a.seconds]
         remarks += _lost("of the baseline out of date", stale)
     return pairs, remarks
 
@@ -113,8 +112,7 @@ def _comparable(old: Report, new: Report) -> tuple[list[Pair], list[Change]]:
 def _measurements(old: Report, new: Report, gate_time: bool) -> Iterator[Change]:
     pairs, remarks = _comparable(old, new)
     yield from remarks
-    setups = [(report.machine, report.versions.get("python")) for report in (old, new)]
-    if setups[0] != setups[1] and any(before.seconds for before, _ in pairs):
+    if setup_of(old) != setup_of(new) and any(before.seconds for before, _ in pairs):
         gate_time = False
         yield Change(
             "note", "The reports come from different machines or Pythons, so a change in time is no regression."

@@ -177,3 +177,8 @@ class Report(Struct):
         if self.unreadable or not (self.compared or self.measurements or self.faults):
             return 2
         return 0
+
+
+def setup_of(report: Report) -> tuple[object, ...]:
+    """Times are comparable only between reports for which this is equal."""
+    return report.versions.get("python"), *sorted(report.machine.items())

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from difftwin.ir.errors import InputError
 
-from .data import Report
+from .data import Report, setup_of
 from .plots import Plot
 from .storage import load_report
 from .text import digest
@@ -47,7 +47,7 @@ def history_notes(reports: Sequence[tuple[str, Report]]) -> list[str]:
     notes = []
     if len({(r.command, _inputs(r)) for r in measured}) > len({r.command for r in measured}):
         notes.append("The inputs differ between reports, so a step in a line can come from them alone.")
-    if len({repr((r.machine, r.versions.get("python"))) for r in measured if r.machine}) > 1:
+    if len({setup_of(r) for r in measured if r.machine}) > 1:
         notes.append("The reports come from different machines or Pythons, so their times are not comparable.")
     return notes
 

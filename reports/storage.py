@@ -25,9 +25,13 @@ MANIFEST = ".difftwin-files"
 _OUR_NAMES = re.compile(r"report\.(json|html|md)|history\.html|junit\.xml|(failures|hunt)/[\w.-]+")
 
 
+def report_file(path: Path) -> Path:
+    return path / "report.json" if path.is_dir() else path
+
+
 def load_report(path: str | Path) -> Report:
     """Reads a `report.json`, or the one in a folder."""
-    file = Path(path) / "report.json" if Path(path).is_dir() else Path(path)
+    file = report_file(Path(path))
     text = read_text(file)
     if text.strip()[:1] not in ("{", ""):
         raise InputError("this is not a difftwin report; give a report.json, or its folder", str(file))

@@ -82,12 +82,12 @@ def _measurement_tables(report: Report) -> list[Table]:
 def _fault_table(report: Report) -> Table:
     rows = []
     for trial in report.faults:
-        figures = ["-"] * 4
+        figures = ["-"] * 3
         if trial.examples:
             examples = f"{statistics.median(trial.examples):.0f} / {max(trial.examples):,}"
             size = f"{statistics.median(trial.sizes):.0f} / {max(trial.sizes)}"
-            figures = [examples, f"{statistics.median(trial.seconds):.2f}", size, trial.unit]
-        rows.append([trial.name, trial.task, f"{len(trial.examples)}/{trial.seeds}", *figures[:3]])
+            figures = [examples, f"{statistics.median(trial.seconds):.2f}", size]
+        rows.append([trial.name, trial.task, f"{len(trial.examples)}/{trial.seeds}", *figures])
     headers = ["fault", "task", "caught", "examples (median / most)", "seconds", "shrunk size (median / most)"]
     return Table("Planted faults", headers, rows, 2)
 

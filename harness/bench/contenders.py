@@ -49,11 +49,9 @@ def on_cases(name: str, sides: Mapping[str, Side], cases: Sequence[Case]) -> lis
         operations is not None and any(task.unknown_operations(c, operations) for c in cases)
     ):
         return []
-    return (
-        []
-        if any(side.ask(case, _PATIENCE).status == "unsupported" for case in cases)
-        else [Contender(name, run, False, is_gated=is_gated)]
-    )
+    if any(side.ask(case, _PATIENCE).status == "unsupported" for case in cases):
+        return []
+    return [Contender(name, run, False, is_gated=is_gated)]
 
 
 def peer_reply(peer: ProgramSide, request: dict[str, Any]) -> dict[str, Any]:

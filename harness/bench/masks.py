@@ -85,11 +85,12 @@ def _cache(bench: Bench) -> None:
     break_even: dict[str, list[str]] = {"lazy": [], "precomputed": []}
     for length in MASK_LENGTHS:
         cases, found = typical_masks(length, 45), {}
+        extra = {form: round(statistics.mean(_extra_bytes(form, case) for case in cases)) for form in _FORMS}
         for count in _QUESTION_COUNTS:
             sides = [local(form, partial(_build_and_ask, form, cases, count), len(cases)) for form in _FORMS]
             found[count] = bench.enter(f"{length} lanes, questions: {count}", "ask", count, sides, digest(repr(cases)))
             for form, measurement in found[count].items():
-                measurement.bytes = round(statistics.mean(_extra_bytes(form, case) for case in cases))
+                measurement.bytes = extra[form]
         bench.race()
         for form, counts in break_even.items():
             losses = [n for n, sides in found.items() if time_ratio(sides[form], sides["recomputed"]) > 0.95]

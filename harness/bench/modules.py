@@ -56,10 +56,17 @@ def _text_to_ssa(text: str) -> object:
     return _ssa(optimized, parse_module(text))
 
 
-def any_conflict(engine: Any, module: Module) -> object:
+def _any_conflict(engine: Any, module: Module) -> object:
     found = engine.interference(module)
     found.has_conflict()
     return found
+
+
+ANALYSES: dict[str, Callable[[Any, Module], object]] = {
+    "ssa": _ssa,
+    "alias": lambda engine, module: engine.alias(module),
+    "any conflict": _any_conflict,
+}
 
 
 def _large() -> list[Workload]:
@@ -136,12 +143,7 @@ def _scaled(job: str, each: Workload) -> Contender:
     """A module is analysed just after it is read, as in use. Run again and again, only a small one stays in cache."""
     if job == "parse":
         return from_cold("optimized", partial(parse_module, each.text))
-    analyses: dict[str, Callable[[Module], object]] = {
-        "ssa": partial(_ssa, optimized),
-        "alias": optimized.alias,
-        "any conflict": partial(any_conflict, optimized),
-    }
-    return from_cold("optimized", lambda: analyses[job](each.module), each.read_again)
+    return from_cold("optimized", lambda: ANALYSES[job](optimized, each.module), each.read_again)
 
 
 def scaling(bench: Bench) -> None:
@@ -149,7 +151,7 @@ def scaling(bench: Bench) -> None:
     times, spaces = {}, {}
     for family, largest in LOOP_SIZES.items():
         pair = [workloads.loops(family, size) for size in (largest // 10, largest)]
-        for job in ("parse", "ssa", "alias", "any conflict"):
+        for job in ("parse", *ANALYSES):
             found = [
                 bench.enter(each.name, job, each.size, [_scaled(job, each)], each.inputs, True)["optimized"]
                 for each in pair

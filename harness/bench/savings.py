@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
 from functools import cache, partial
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 from ..faults.catalog import Patch
 from ..faults.planting import patched_copy
 from . import workloads
-from .modules import any_conflict
+from .modules import ANALYSES
 from .timing import Bench, Contender, from_cold, time_ratio
 from .workloads import Workload
 
@@ -101,13 +100,9 @@ def _contender(side: str, code: ModuleType, job: str, given: Any) -> Contender:
     if job == "parse":
         scanner = importlib.import_module(f"{code.__name__}.hlo.scanner")
         return from_cold(side, partial(code.parse_module, given.text), scanner.forget_shapes)
-    jobs: dict[str, Callable[[], object]] = {
-        "ssa": lambda: code.dataflow(given.module, ssa=True),
-        "alias": lambda: code.alias(given.module),
-        "any conflict": lambda: any_conflict(code, given.module),
-        "batch": lambda: code.classify_batch(*given),
-    }
-    return from_cold(side, jobs[job])
+    if job == "batch":
+        return from_cold(side, partial(code.classify_batch, *given))
+    return from_cold(side, partial(ANALYSES[job], code, given.module))
 
 
 def savings(bench: Bench) -> None:

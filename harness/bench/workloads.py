@@ -76,8 +76,8 @@ def from_files(paths: Sequence[Path]) -> tuple[list[Workload], list[MaskCase]]:
         items = read_all(path)
         for item in items:
             if item.module:
-                is_whole_file = len(items) == 1 and read_text(path).startswith("HloModule")
-                modules.append(Workload(item.origin, read_text(path) if is_whole_file else str(item.module)))
+                text = read_text(path) if len(items) == 1 else ""
+                modules.append(Workload(item.origin, text if text.startswith("HloModule") else str(item.module)))
             elif isinstance(item.case, MaskCase):
                 masks.append(item.case)
     return modules, masks

@@ -42,10 +42,6 @@ def chosen(impl: str | None, command: str | None, timeout: float = 5.0) -> Choic
     return Choice(impl or "optimized", command, timeout)
 
 
-def some_seed(seed: int | None) -> int:
-    return int.from_bytes(os.urandom(4)) >> 1 if seed is None else seed
-
-
 def worker_count(workers: str) -> int:
     from ..provenance import core_count
 

@@ -17,7 +17,6 @@ from .common import (
     chosen,
     finish,
     progress_bar,
-    some_seed,
     worker_count,
 )
 
@@ -102,6 +101,7 @@ def hunt(
     from difftwin.reports.terminal import Terminal
 
     from ..faults import hunt as hunting
+    from ..provenance import some_seed
 
     if task not in ("dataflow", "alias", "interference"):
         raise typer.BadParameter("--task must be dataflow, alias or interference")

@@ -70,8 +70,8 @@ def merge(
 ) -> None:
     """Join the reports of shards or machines into one, and exit as a single run would have."""
     from difftwin.reports.merge import merge_reports
-    from difftwin.reports.storage import load_report
+    from difftwin.reports.storage import load_report, report_file
 
-    distinct = {os.path.realpath(path / "report.json" if path.is_dir() else path): path for path in reports}
+    distinct = {os.path.realpath(report_file(path)): path for path in reports}
     report = merge_reports([load_report(path) for path in distinct.values()])
     finish(report, out)

@@ -18,7 +18,6 @@ from .common import (
     chosen,
     finish,
     progress_bar,
-    some_seed,
     worker_count,
 )
 
@@ -69,6 +68,7 @@ def run(
     """
     from difftwin.reports.storage import check_writable
 
+    from ..provenance import some_seed
     from ..search import runner
     from ..search.known import load_known, with_failures_added
     from ..search.plan import Plan, chosen_tasks

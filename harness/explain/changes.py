@@ -13,7 +13,7 @@ from typing import NamedTuple
 from difftwin.ir.hlo.results import Position, Value
 from difftwin.reports.text import byte_count
 
-from .study import Study, copied_bytes, some_of
+from .study import Study, buffer_bytes, copied_bytes, some_of
 
 _MOST_CONFLICTS = 20_000
 
@@ -39,7 +39,7 @@ def _nature(study: Study, value: Value) -> tuple[str, ...]:
 
 def _group(study: Study, values: Iterable[Value]) -> Thing:
     members = sorted(values, key=str)
-    size = max(value.shape.byte_size for value in members)
+    size = buffer_bytes(members)
     names = list(map(str, members))
     return Thing(
         " ".join(names),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 from difftwin import optimized
 from difftwin.ir.errors import InputError, did_you_mean, excerpt
 from difftwin.ir.hlo.callgraph import CallGraph
-from difftwin.ir.hlo.module import Instruction, Module
-from difftwin.ir.hlo.results import Buffer, OrderingName, Pair, Position
+from difftwin.ir.hlo.module import Computation, Instruction, Module
+from difftwin.ir.hlo.results import Buffer, OrderingName, Pair, Position, Value
 from difftwin.ir.hlo.rewrite import flatten
 from difftwin.ir.hlo.source_lines import SourceLines
 
@@ -22,14 +23,19 @@ class Study:
         """Without an ordering, the schedule is used if there is one."""
         if ordering == "sequential" and not module.is_scheduled:
             raise InputError("the sequential ordering needs a schedule, and the module has no is_scheduled=true")
-        self.was_flattened = not CallGraph(module).is_flat
+        graph = CallGraph(module)
+        self.was_flattened = not graph.is_flat
         self.module = flatten(module) if self.was_flattened else module
         self.ordering: OrderingName = ordering or ("sequential" if module.is_scheduled else "dependency")
-        self.graph = CallGraph(self.module)
+        self.graph = CallGraph(self.module) if self.was_flattened else graph
         self.interference = optimized.interference(self.module, self.ordering)
         self.buffers = self.interference.buffers
         self.dataflow = self.buffers.dataflow
         self._sources = SourceLines(self.module)
+
+    @cached_property
+    def unfused(self) -> list[Computation]:
+        return [computation for computation in self.module.computations if not self.graph.is_fused(computation)]
 
     @cached_property
     def shared(self) -> list[Buffer]:
@@ -49,8 +55,7 @@ class Study:
             inside = [i.opcode for i in each.called[0].instructions] if each.opcode == "fusion" else []
             return each.opcode in ("copy", "copy-start") or inside == ["parameter", "copy"]
 
-        unfused = [c for c in self.module.computations if not self.graph.is_fused(c)]
-        return [each for computation in unfused for each in computation.instructions if is_copy(each)]
+        return [each for computation in self.unfused for each in computation.instructions if is_copy(each)]
 
     def source(self, instruction: Instruction) -> str:
         """Where in the user's program it came from, or nothing."""
@@ -78,7 +83,7 @@ class Study:
         return Position(found[0], index)
 
 
-def buffer_bytes(buffer: Buffer) -> int:
+def buffer_bytes(buffer: Iterable[Value]) -> int:
     return max(value.shape.byte_size for value in buffer)
 
 

@@ -70,7 +70,7 @@ def tables(study: Study, most: int | None) -> list[Table]:
 def drawing(study: Study, computation_name: str | None) -> str:
     """DOT text. What is too large to draw whole is cut down to its call graph, or to its shared buffers."""
     module = study.module
-    chosen = [computation for computation in module.computations if not study.graph.is_fused(computation)]
+    chosen = study.unfused
     if computation_name is not None:
         wanted = computation_name.removeprefix("%")
         chosen = [computation for computation in module.computations if computation.name == wanted]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -145,11 +146,11 @@ def read_items(path: Path) -> Iterator[Item | InputError]:
 
 def module_cases(module: Module, tasks: Sequence[str]) -> Iterator[ModuleCase]:
     """Every question of these tasks about a module. One that needs a flat call graph is asked of a flattened copy."""
-    graph = CallGraph(module)
+    graph, flattened = CallGraph(module), cache(partial(flatten, module))
     for task in (TASKS[name] for name in tasks):
         if isinstance(task, ModuleTask):
             must_flatten = not graph.is_flat if task.name == "interference" else graph.embedded & graph.sequential
-            yield from task.cases_of(flatten(module) if must_flatten else module)
+            yield from task.cases_of(flattened() if must_flatten else module)
 
 
 def read_all(path: Path) -> list[Item]:

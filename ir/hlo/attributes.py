@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from ..errors import InputError, excerpt
 from .opcodes import CALLEE_ROLES, LIST_ROLES
@@ -14,14 +13,6 @@ _NAME = re.compile(rf"%?({NAME})")
 STRUCTURAL = frozenset([*CALLEE_ROLES, "control-predecessors"])
 
 
-class Links(NamedTuple):
-    """What an instruction names besides its operands."""
-
-    roles: tuple[str, ...] = ()
-    callees: tuple[str, ...] = ()
-    control: tuple[str, ...] = ()
-
-
 def _names(key: str, value: str, several: bool) -> list[str]:
     value = COMMENT.sub("", value) if "/" in value else value
     if not (_NAMES if several else _NAME).fullmatch(value):
@@ -29,8 +20,8 @@ def _names(key: str, value: str, several: bool) -> list[str]:
     return _NAME.findall(value)
 
 
-def take_links(written: dict[str, str]) -> Links:
-    """Removes the callees and control predecessors from `written`."""
+def take_links(written: dict[str, str]) -> tuple[tuple[str, ...], ...]:
+    """Removes the callees and control predecessors from `written`, and returns the roles, callees and predecessors."""
     roles: list[str] = []
     callees: list[str] = []
     for role in [role for role in CALLEE_ROLES if role in written]:
@@ -39,4 +30,4 @@ def take_links(written: dict[str, str]) -> Links:
         callees += names
     control = written.pop("control-predecessors", None)
     predecessors = dict.fromkeys(_names("control-predecessors", control, True)) if control else ()
-    return Links(tuple(roles), tuple(callees), tuple(predecessors))
+    return tuple(roles), tuple(callees), tuple(predecessors)

@@ -61,13 +61,13 @@ class UsualLines:
     def _shape(self, text: str) -> Shape:
         if "//" in text:
             raise _Unusual
-        return self._shapes.setdefault(text, parse_shape(text))
+        return self._shapes.get(text) or self._shapes.setdefault(text, parse_shape(text))
 
     def _new_kind(self, kind: str) -> tuple[Shape, str]:
         shape_text, _, opcode = kind.rpartition(" ")
         if not _OPCODE.fullmatch(opcode):
             raise _Unusual
-        shape = self._shapes.get(shape_text) or self._shape(shape_text)
+        shape = self._shape(shape_text)
         # An interned opcode is stored once, and is compared and hashed by its address.
         return self._kinds.setdefault(kind, (shape, sys.intern(opcode)))
 
@@ -86,7 +86,7 @@ class UsualLines:
         names, at = [], line.start(4)
         while (operand := _TYPED_OPERAND.match(self._text, at)) and self._text[at - 1] != "%":
             written, name, separator = operand.groups()
-            if (self._shapes.get(written) or self._shape(written)) is not named[name].shape:
+            if self._shape(written) is not named[name].shape:
                 break
             names.append(name)
             at = operand.end()
